@@ -1,0 +1,82 @@
+"""ai.blockwave::FftConv: ONNX Conv with `pads` and `group`, by a faster algorithm.
+
+docs/fftconv.md is the specification.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import onnx
+from onnx import helper
+
+from blockwave._errors import InputError
+
+DOMAIN = "ai.blockwave"
+OP_TYPE = "FftConv"
+VERSION = 1
+MAX_SPATIAL_AXES = 3
+
+
+def attributes(pads: Sequence[int], group: int, constant_weight: bool) -> dict[str, int | str | list[int]]:
+    return {
+        "pads": list(pads),
+        "group": group,
+        "constant_weight": int(constant_weight),
+        # Without a namespace, TensorRT silently inlines the body instead of using the plugin.
+        "plugin_namespace": DOMAIN,
+        "plugin_version": str(VERSION),
+    }
+
+
+def add_definition(model: onnx.ModelProto) -> None:
+    """Define the op as a local function. Do this last: optimizers inline local functions."""
+    # TensorRT can bind a function's tensor to an outer one of the same name, hence the prefix.
+    x, w, y = (f"{DOMAIN}.{name}" for name in "XWY")
+    conv = helper.make_node("Conv", [x, w], [y])
+    conv.attribute.add(name="pads", ref_attr_name="pads", type=onnx.AttributeProto.INTS)
+    conv.attribute.add(name="group", ref_attr_name="group", type=onnx.AttributeProto.INT)
+    standard = [opset for opset in model.opset_import if opset.domain == ""]
+    names = list(attributes([], 1, False))
+    model.functions.append(helper.make_function(DOMAIN, OP_TYPE, [x, w], [y], [conv], standard, names))
+    if all(opset.domain != DOMAIN for opset in model.opset_import):
+        model.opset_import.add(domain=DOMAIN, version=VERSION)
+
+
+def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """A graph and all those nested in it."""
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.type == onnx.AttributeProto.GRAPH:
+                yield from graphs_in(attribute.g)
+
+
+def fft_conv_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    bodies = [graph.node for graph in graphs_in(model.graph)] + [f.node for f in model.functions]
+    return [node for body in bodies for node in body if (node.domain, node.op_type) == (DOMAIN, OP_TYPE)]
+
+
+def check_nodes(model: onnx.ModelProto) -> None:
+    """Refuse FftConv nodes that an implementation could misread."""
+    for opset in model.opset_import:
+        if opset.domain == DOMAIN and opset.version > VERSION:
+            raise InputError(
+                f"the model uses {DOMAIN} version {opset.version}, "
+                f"and this blockwave runs up to version {VERSION}; upgrade blockwave"
+            )
+    known = attributes([], 1, False)
+    for node in fft_conv_nodes(model):
+        if unknown := [a.name for a in node.attribute if a.name not in known]:
+            raise InputError(f"{OP_TYPE} node '{node.name}' has unknown attributes: {', '.join(unknown)}")
+
+
+def check_constant_weights(model: onnx.ModelProto) -> None:
+    """A plugin caches the spectrum on the word of `constant_weight`, so it must be true."""
+    constants = {tensor.name for graph in graphs_in(model.graph) for tensor in graph.initializer}
+    constants -= {value.name for value in model.graph.input}
+    for node in fft_conv_nodes(model):
+        claimed = any(a.name == "constant_weight" and a.i for a in node.attribute)
+        if claimed and node.input[1] not in constants:
+            raise InputError(
+                f"{OP_TYPE} node '{node.name}' has constant_weight=1, but its weight "
+                f"'{node.input[1]}' is not a fixed initializer; set the attribute to 0"
+            )
