@@ -16,6 +16,7 @@ _INFIX: dict[str, Callable[..., Any]] = {
     "/": operator.truediv,
     "//": operator.floordiv,
     "%": operator.mod,
+    "**": math.pow,
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -34,6 +35,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "ceil": math.ceil,
     "trunc": math.trunc,
     "round": round,
+    "sqrt": math.sqrt,
+    "log2": math.log2,
 }
 
 
@@ -47,7 +50,7 @@ def evaluate(expression: Expression, sizes: Mapping[str, int]) -> Any:
 def holds(condition: Expression, sizes: Mapping[str, int]) -> bool:
     try:
         return bool(evaluate(condition, sizes))
-    except ZeroDivisionError:
+    except (ArithmeticError, ValueError):
         return False
 
 

@@ -1,0 +1,35 @@
+"""FftConv as an ONNX Runtime custom op, compiled from native/ when blockwave is installed."""
+
+import ctypes
+import os
+from pathlib import Path
+
+from blockwave._errors import UnavailableError, explained
+
+__all__ = ["instruction_set", "instruction_sets", "library_path"]
+
+_LIBRARY = Path(__file__).with_name("libblockwave_ort.so")
+
+
+def library_path() -> Path:
+    """The file to give to `SessionOptions.register_custom_ops_library`, in any language."""
+    if not _LIBRARY.exists():
+        raise UnavailableError("the native kernel was not compiled; install g++ or clang++, then reinstall blockwave")
+    return _LIBRARY
+
+
+def instruction_sets() -> list[str]:
+    """The builds of the kernel that this CPU runs, widest first."""
+    with explained("cannot load the native kernel", UnavailableError):
+        query = ctypes.CDLL(str(library_path())).BlockwaveInstructionSets
+    query.restype = ctypes.c_char_p
+    return str(query().decode()).split()
+
+
+def instruction_set() -> str:
+    """The build that a session created now uses: the widest, unless BLOCKWAVE_CPU_ISA names another."""
+    supported = instruction_sets()
+    chosen = os.environ.get("BLOCKWAVE_CPU_ISA") or supported[0]
+    if chosen not in supported:
+        raise UnavailableError(f"BLOCKWAVE_CPU_ISA is '{chosen}', but this CPU runs only: {' '.join(supported)}")
+    return chosen

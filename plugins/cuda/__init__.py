@@ -1,0 +1,1 @@
+"""FftConv's arithmetic for GPUs, on torch tensors. The same lines run on host memory in tests."""

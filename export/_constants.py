@@ -1,0 +1,76 @@
+"""Computes, once and in PyTorch, the constants that ONNX tools would leave as nodes."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from blockwave.export._capture import Captured, dtype_of
+
+_FFT_CONV = torch.ops.blockwave.fft_conv.default
+
+
+def fold_constants(captured: Captured) -> None:
+    """Afterwards a constant kernel is a placeholder, and no constant is computed by FFT or from complex values.
+
+    Other constant expressions stay, because folding them could copy tied weights or undo quantization.
+    """
+    graph = captured.graph
+    constant, awkward = set(captured.constants), set()
+    for node in graph.nodes:
+        if node.op == "call_function" and _is_pure(node) and constant.issuperset(node.all_input_nodes):
+            constant.add(node)
+        dtype = dtype_of(node)
+        unportable = dtype is not None and (dtype.is_complex or dtype == torch.float64)
+        if unportable or node.target == _FFT_CONV or awkward.intersection(node.all_input_nodes):
+            awkward.add(node)
+
+    values: dict[fx.Node, Any] = dict(captured.constants)
+    for node in list(graph.nodes):
+        consumers = [user for user in node.users if user not in constant and (user.users or user.op == "output")]
+        kernel = any(user.target == _FFT_CONV and user.args[1] is node for user in consumers)
+        if node in constant and node.op != "placeholder" and (kernel or (consumers and node in awkward)):
+            _replace(captured, node, _evaluate(node, values), consumers)
+
+    for node in reversed(list(graph.nodes)):
+        # Assertions on constants and on dtypes held when the graph was captured.
+        settled = node in constant or node.target == torch.ops.aten._assert_tensor_metadata.default
+        if settled and not node.users:
+            graph.erase_node(node)
+            captured.constants.pop(node, None)
+
+
+def _is_pure(node: fx.Node) -> bool:
+    return torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ())
+
+
+def _ancestry(node: fx.Node, known: dict[fx.Node, Any]) -> list[fx.Node]:
+    """What `node` needs that is not yet known, in the graph's order. A recurrence can be very deep."""
+    needed, waiting = set(), [node]
+    while waiting:
+        if (current := waiting.pop()) not in needed and current not in known:
+            needed.add(current)
+            waiting += current.all_input_nodes
+    return sorted(needed)
+
+
+def _evaluate(node: fx.Node, values: dict[fx.Node, Any]) -> Any:
+    for step in _ancestry(node, values):
+        args, kwargs = fx.node.map_arg((step.args, step.kwargs), values.__getitem__)
+        values[step] = step.target(*args, **kwargs)  # type: ignore[operator]
+    return values[node]
+
+
+def _replace(captured: Captured, node: fx.Node, value: Any, consumers: list[fx.Node]) -> None:
+    if isinstance(value, Tensor):
+        sources = [source for source in _ancestry(node, {}) if source.name in captured.labels]
+        with captured.graph.inserting_before(next(iter(captured.graph.nodes))):
+            placeholder = captured.graph.placeholder(f"folded_{node.name}")
+        placeholder.meta["val"] = node.meta["val"]
+        captured.constants[placeholder] = value.resolve_conj().resolve_neg().contiguous()
+        captured.labels[placeholder.name] = f"{captured.labels[sources[0].name]}.folded" if sources else node.name
+        value = placeholder
+    for consumer in consumers:
+        consumer.args, consumer.kwargs = fx.node.map_arg(
+            (consumer.args, consumer.kwargs), lambda operand: value if operand is node else operand
+        )

@@ -1,0 +1,59 @@
+"""Reads what a trace assumed about sizes, as sympy conditions on the caller's names for the axes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import sympy
+import torch
+from torch.export import ExportedProgram
+
+from blockwave._conditions import Expression
+from blockwave._errors import InputError
+
+_OPERATORS = {
+    "Add": "+", "Mul": "*", "FloorDiv": "//", "CleanDiv": "//", "Mod": "%", "PythonMod": "%",
+    "IntTrueDiv": "/", "FloatTrueDiv": "/", "Pow": "**", "PowByNatural": "**", "FloatPow": "**",
+    "Equality": "==", "Unequality": "!=", "StrictLessThan": "<", "LessThan": "<=",
+    "StrictGreaterThan": ">", "GreaterThan": ">=", "And": "and", "Or": "or", "Not": "not",
+    "Abs": "abs", "Min": "min", "Max": "max", "FloorToInt": "floor", "floor": "floor",
+    "CeilToInt": "ceil", "ceiling": "ceil", "TruncToInt": "trunc", "RoundToInt": "round",
+    "OpaqueUnaryFn_sqrt": "sqrt", "OpaqueUnaryFn_log2": "log2",
+}  # fmt: skip
+
+
+def axis_symbol(name: str) -> Any:
+    return sympy.Symbol(name, integer=True, positive=True)
+
+
+def size_formula(size: int | torch.SymInt) -> Any:
+    return size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
+
+
+def input_shapes(program: ExportedProgram) -> list[torch.Size]:
+    given = set(program.graph_signature.user_inputs)
+    return [node.meta["val"].shape for node in program.graph.find_nodes(op="placeholder") if node.name in given]
+
+
+def guards_of(program: ExportedProgram, symbols: Mapping[Any, Any]) -> list[Any]:
+    """The guards on input sizes, rewritten by `symbols`. Those on the values in tensors are left out."""
+    sizes = [size for shape in input_shapes(program) for size in shape if isinstance(size, torch.SymInt)]
+    if not sizes:
+        return []
+    environment = sizes[0].node.shape_env
+    asserted = [check for checks in environment.deferred_runtime_asserts.values() for check in checks]
+    guards = [environment.replace(guard.expr) for guard in [*environment.guards, *asserted]]
+    parts = [part for guard in guards for part in sympy.And.make_args(guard)]
+    return [part.xreplace(symbols) for part in parts if part.free_symbols <= set(symbols)]
+
+
+def to_expression(formula: Any) -> Expression:
+    if formula.is_Symbol:
+        return str(formula.name)
+    if formula.is_Number:
+        return int(formula) if formula.is_Integer else float(formula)
+    kind = type(formula).__name__
+    if kind in ("ToFloat", "Identity"):
+        return to_expression(formula.args[0])
+    if kind not in _OPERATORS:
+        raise InputError(f"the model branches on {formula}, which a file cannot record; make those axes static")
+    return [_OPERATORS[kind], *map(to_expression, formula.args)]

@@ -1,0 +1,53 @@
+"""Names for the file's inputs and outputs, from `forward`'s parameters and the result's keys."""
+
+import inspect
+from collections.abc import Iterable, Sequence
+
+from torch import nn
+
+from blockwave._errors import InputError
+from blockwave._modules import Call
+from blockwave._trees import Path
+
+
+def bind(model: nn.Module, call: Call) -> dict[str, range]:
+    """The positions among the arguments that each parameter of `forward` takes."""
+    signature = inspect.signature(model.forward)
+    try:
+        bound = signature.bind(*call.arguments)
+    except TypeError as error:
+        parameters = ", ".join(signature.parameters)
+        raise InputError(f"the example arguments do not fit forward({parameters}): {error}") from None
+    positions, start = {}, 0
+    for name, value in bound.arguments.items():
+        variadic = signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
+        positions[name] = range(start, start + (len(value) if variadic else 1))
+        start = positions[name].stop
+    return positions
+
+
+def input_names(model: nn.Module, call: Call) -> list[str]:
+    stems = {
+        position: (name,) if len(positions) == 1 else (name, position - positions.start)
+        for name, positions in bind(model, call).items()
+        for position in positions
+    }
+    return _distinct((*stems[first], *rest) for first, *rest in call.paths)
+
+
+def output_names(paths: Sequence[Path], inputs: Sequence[str]) -> list[str]:
+    if len(paths) == 1 and not any(isinstance(key, str) for key in paths[0]):
+        paths = [()]
+    return _distinct((path if path and isinstance(path[0], str) else ("output", *path) for path in paths), inputs)
+
+
+def _distinct(paths: Iterable[Path], taken: Sequence[str] = ()) -> list[str]:
+    names = list(taken)
+    for path in paths:
+        name = stem = "_".join(map(str, path)) or "output"
+        copies = 0
+        while name in names:
+            copies += 1
+            name = f"{stem}_{copies}"
+        names.append(name)
+    return names[len(taken) :]

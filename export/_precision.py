@@ -1,0 +1,57 @@
+"""The floating-point type of an export."""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from blockwave._errors import InputError
+from blockwave._modules import weights_of
+from blockwave._trees import leaves
+from blockwave.export._capture import Captured, dtype_of
+from blockwave.export._diagnosis import describe_node
+
+_DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
+
+
+def parse_dtype(dtype: torch.dtype | str | None) -> torch.dtype | None:
+    if dtype is None:
+        return None
+    if (name := str(dtype).removeprefix("torch.")) not in _DTYPES:
+        raise InputError(f"dtype is {dtype}, but must be float32, float16 or bfloat16")
+    return _DTYPES[name]
+
+
+def cast_tensor(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
+    """Complex values stay in single precision, which is the least that PyTorch computes them in."""
+    if dtype is None or not (tensor.is_floating_point() or tensor.is_complex()):
+        return tensor
+    return tensor.to(torch.complex64 if tensor.is_complex() else dtype)
+
+
+def cast_model(model: nn.Module, dtype: torch.dtype | None) -> nn.Module:
+    """A copy with its tensors cast, plain attributes included."""
+    if dtype is None:
+        return model
+    attributes = [leaf for module in model.modules() for _, leaf in leaves(vars(module))]
+    replacements = {}
+    for tensor in (leaf for leaf in [*weights_of(model), *attributes] if isinstance(leaf, Tensor)):
+        cast = cast_tensor(tensor.detach(), dtype)
+        replacements[id(tensor)] = nn.Parameter(cast, False) if isinstance(tensor, nn.Parameter) else cast
+    for name, weight in model.named_parameters():
+        if replacements[id(weight)].isinf().sum() > weight.isinf().sum():
+            raise InputError(f"'{name}' holds values too large for {str(dtype).removeprefix('torch.')}")
+    return copy.deepcopy(model, replacements)
+
+
+def refuse_float64(captured: Captured, inputs: Sequence[str]) -> None:
+    """No back end has a float64 Conv, and rounding it unasked would change the model."""
+    names = {node: f"input '{name}'" for node, name in zip(captured.inputs, inputs, strict=True)}
+    names |= {node: f"'{captured.labels[node.name]}'" for node in captured.constants}
+    for node in [*names, *captured.graph.nodes]:
+        if dtype_of(node) in (torch.float64, torch.complex128):
+            found = str(dtype_of(node)).removeprefix("torch.")
+            remedy = "export with dtype float32 to cast it" if node in names else "compute it in float32"
+            culprit = names.get(node) or f"the result of {describe_node(node)}"
+            raise InputError(f"{culprit} is {found}, and no back end runs float64; {remedy}")

@@ -1,0 +1,135 @@
+"""Finds the sizes that an export is valid for.
+
+A trace follows one path through the model. A file that ran at sizes where the model takes another
+path, or raises, would be silently wrong, so every guard ends up as a range or a stored condition.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import sympy
+from torch.export import ExportedProgram
+from torch.utils._sympy.functions import FloorDiv, Mod
+from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
+
+from blockwave._conditions import Expression, holds
+from blockwave._errors import InputError
+from blockwave._signature import Axis
+from blockwave.export._dynamic import Request
+from blockwave.export._guards import axis_symbol, guards_of, input_shapes, size_formula, to_expression
+
+_SEARCHED_SIZES = 2048
+_LARGEST_SIZE = 2**31
+
+
+class Limits:
+    """The limits that the caller, the captured model and its lowered form put on the dynamic axes."""
+
+    def __init__(self, requests: Sequence[Request], captured: ExportedProgram) -> None:
+        self._axes = {request: axis_symbol(request.name) for request in requests}
+        self._conditions: list[Any] = []
+        self._declare(requests)
+        self._take_in(captured)
+
+    def solve(self, lowered: ExportedProgram) -> tuple[dict[str, Axis], list[Expression], dict[str, str]]:
+        """The axes, the conditions that those do not express, and our names for the exporter's sizes."""
+        symbols = self._take_in(lowered)
+        conditions = [condition for condition in dict.fromkeys(self._conditions) if condition.free_symbols]
+        axes = {
+            symbol: _find_axis(
+                [request for request, other in self._axes.items() if other == symbol],
+                [condition for condition in conditions if condition.free_symbols == {symbol}],
+            )
+            for symbol in dict.fromkeys(self._axes.values())
+        }
+        names = {str(theirs): ours.name for theirs, ours in symbols.items()}
+        for output in lowered.graph.output_node().all_input_nodes:
+            for formula in map(size_formula, output.meta["val"].shape):
+                counted = _in_steps(formula.xreplace(symbols), axes)
+                names |= {str(formula): symbol.name for symbol in axes if counted == _in_steps(symbol, axes)}
+        unexpressed = [to_expression(condition) for condition in conditions if not _is_implied(condition, axes)]
+        return {symbol.name: axis for symbol, axis in axes.items()}, unexpressed, names
+
+    def _declare(self, requests: Sequence[Request]) -> None:
+        """Keep the caller's own relations: a name used twice, or an axis derived from another."""
+        roots = {request.name: (request, 1, 0) for request in reversed(requests) if request.named}
+        for request in requests:
+            root, factor, offset = request.derived or (request.name, 1, 0)
+            base, base_factor, base_offset = roots.setdefault(root, (request, factor, offset))
+            if request.size != (base.size - base_offset) // base_factor * factor + offset:
+                raise InputError(f"{request.label} has size {request.size}, which does not agree with '{root}'")
+            if request.derived and base is request:
+                self._conditions.append(sympy.Eq(Mod(self._axes[request], factor), offset % factor))
+            elif request.derived:
+                steps = FloorDiv(self._axes[base] - base_offset, base_factor)
+                self._conditions.append(sympy.Eq(self._axes[request], factor * steps + offset, evaluate=False))
+
+    def _take_in(self, program: ExportedProgram) -> dict[Any, Any]:
+        """Add a trace's guards. Returns the axis that each of its symbols stands for."""
+        shapes = input_shapes(program)
+        formulas = {request: size_formula(shapes[request.input][request.axis]) for request in self._axes}
+        symbols: dict[Any, Any] = {}
+        for request in sorted(formulas, key=lambda request: not request.named):
+            if formulas[request].is_Symbol:
+                symbols.setdefault(formulas[request], self._axes[request])
+        for request, theirs in formulas.items():
+            formula = theirs.xreplace(symbols)
+            if formula.is_number and not request.optional:
+                raise InputError(f"{request.label} cannot be dynamic: the model works only at size {request.size}")
+            if formula.is_number or (formula.is_Symbol and not request.named):
+                self._conditions = [c.xreplace({self._axes[request]: formula}) for c in self._conditions]
+                self._axes[request] = formula
+            elif formula != self._axes[request]:
+                self._conditions.append(sympy.Eq(self._axes[request], formula, evaluate=False))
+        self._axes = {request: symbol for request, symbol in self._axes.items() if symbol.is_Symbol}
+        self._conditions += guards_of(program, symbols)
+        return symbols
+
+
+def _find_axis(requests: list[Request], conditions: list[Any]) -> Axis:
+    """By trying sizes, because guards are too varied to solve as algebra."""
+    usual = requests[0].size
+    lowest = max(request.minimum or 1 for request in requests)
+    highest = min(request.maximum or _LARGEST_SIZE for request in requests)
+    tests = [(str(*condition.free_symbols), to_expression(condition)) for condition in conditions]
+
+    def is_legal(size: int) -> bool:
+        return all(holds(test, {name: size}) for name, test in tests)
+
+    near = range(max(lowest, usual - _SEARCHED_SIZES), min(highest, usual + _SEARCHED_SIZES) + 1)
+    divisor = math.gcd(*(size - usual for size in near if is_legal(size))) or 1
+    minimum = _farthest(is_legal, range(usual, lowest - 1, -divisor))
+    maximum = _farthest(is_legal, range(usual, highest + 1, divisor))
+
+    narrowed = (1 < lowest <= minimum - divisor) or (maximum + divisor <= highest < _LARGEST_SIZE)
+    axis = Axis(minimum, None if maximum + divisor > highest == _LARGEST_SIZE else maximum, divisor, usual)
+    if narrowed or (minimum == maximum and lowest != highest and not requests[0].optional):
+        raise InputError(
+            f"{requests[0].label} cannot have the range that was asked for: "
+            f"the model runs as it does on the example only where that size is {axis}"
+        )
+    return axis
+
+
+def _farthest(is_legal: Callable[[int], bool], sizes: range) -> int:
+    """The last legal size, given that the first is legal. A gap of one or two does not end the run."""
+    good, bad = 0, len(sizes)
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        legal = [index for index in range(middle, min(bad, middle + 3)) if is_legal(sizes[index])]
+        good, bad = (legal[-1], bad) if legal else (good, middle)
+    return sizes[good]
+
+
+def _in_steps(formula: Any, axes: Mapping[Any, Axis]) -> Any:
+    """Let each symbol count its axis's legal sizes from 1, so that algebra sees the divisor."""
+    return formula.xreplace({s: axis.divisor * (s - 1) + axis.minimum for s, axis in axes.items()})
+
+
+def _is_implied(condition: Any, axes: Mapping[Any, Axis]) -> bool:
+    counts = {
+        symbol: ValueRanges(1, ((axis.maximum or _LARGEST_SIZE) - axis.minimum) // axis.divisor + 1)
+        for symbol, axis in axes.items()
+    }
+    return bool(bound_sympy(_in_steps(condition, axes), counts).lower == sympy.true)

@@ -1,0 +1,162 @@
+"""The IPluginV3 and its creator. Importing this imports TensorRT; only running it imports torch."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from blockwave import _contract
+from blockwave._errors import InputError, UnavailableError
+from blockwave._shapes import conv_output_shape
+from blockwave.plugins.tensorrt._failures import recorded
+from blockwave.plugins.tensorrt._library import import_tensorrt
+
+if TYPE_CHECKING:
+    from blockwave.plugins.cuda._convolver import Convolver
+    from blockwave.plugins.cuda._memory import Memory
+
+trt = import_tensorrt()
+
+_DTYPES = {trt.float32: "float32", trt.float16: "float16", trt.bfloat16: "bfloat16"}
+_FIELDS = ("pads", "group", "constant_weight")
+
+
+class FftConvPlugin(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, trt.IPluginV3OneRuntime):  # type: ignore[misc,name-defined]
+    def __init__(
+        self, pads: Sequence[int], group: int, constant_weight: bool, memory: "Memory | None" = None
+    ) -> None:
+        for base in FftConvPlugin.__bases__:
+            base.__init__(self)  # type: ignore[misc]
+        self.plugin_name = _contract.OP_TYPE
+        self.plugin_namespace = _contract.DOMAIN
+        self.plugin_version = str(_contract.VERSION)
+        self.num_outputs = 1
+        self.pads, self.group, self.constant_weight = tuple(pads), group, constant_weight
+        self.memory = memory
+        self._convolver: Convolver | None = None
+        # A field only points at its array, so the arrays live as long as the plugin.
+        self._field_values = [np.array(v, np.int32, ndmin=1) for v in (pads, group, constant_weight)]
+
+    @recorded
+    def get_capability_interface(self, capability: Any) -> "FftConvPlugin":
+        return self
+
+    @recorded
+    def clone(self) -> "FftConvPlugin":
+        return type(self)(self.pads, self.group, self.constant_weight, self.memory)
+
+    @recorded
+    def get_output_data_types(self, input_types: Sequence[Any]) -> list[Any]:
+        if len(input_types) != 2 or input_types[0] != input_types[1] or input_types[0] not in _DTYPES:
+            names = ", ".join(dtype.name for dtype in input_types)
+            raise InputError(f"X and W must both be float32, float16 or bfloat16, but the inputs are {names}")
+        return [input_types[0]]
+
+    @recorded
+    def get_output_shapes(self, inputs: Sequence[Any], shape_inputs: Any, builder: Any) -> list[Any]:
+        x, w = inputs
+        rank = len(x) - 2
+        if not 1 <= rank <= _contract.MAX_SPATIAL_AXES or len(w) != len(x) or len(self.pads) != 2 * rank:
+            raise InputError("X, W and pads must agree on one to three spatial axes")
+        shape = trt.DimsExprs(len(x))
+        shape[0], shape[1] = x[0], w[0]
+        for axis in range(rank):
+            growth = builder.constant(self.pads[axis] + self.pads[rank + axis] + 1)
+            grown = builder.operation(trt.DimensionOperation.SUM, x[2 + axis], growth)
+            shape[2 + axis] = builder.operation(trt.DimensionOperation.SUB, grown, w[2 + axis])
+        return [shape]
+
+    @recorded
+    def supports_format_combination(self, position: int, tensors: Sequence[Any], input_count: int) -> bool:
+        tensor, first = tensors[position].desc, tensors[0].desc
+        return bool(tensor.format == trt.TensorFormat.LINEAR and tensor.type == first.type in _DTYPES)
+
+    @recorded
+    def configure_plugin(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        x, w = (tuple(tensor.opt) for tensor in inputs)
+        if min(x + w) > 0:
+            conv_output_shape(x, w, self.pads, self.group)
+
+    @recorded
+    def get_workspace_size(self, inputs: Any, outputs: Any) -> int:
+        """None: torch.fft takes its scratch memory from torch's allocator."""
+        return 0
+
+    @recorded
+    def get_fields_to_serialize(self) -> Any:
+        named = zip(_FIELDS, self._field_values, strict=True)
+        return trt.PluginFieldCollection([trt.PluginField(n, v, trt.PluginFieldType.INT32) for n, v in named])
+
+    @recorded
+    def attach_to_context(self, context: Any) -> "FftConvPlugin":
+        """Contexts run at the same time, so each gets its own cached spectra."""
+        return self.clone()
+
+    @recorded
+    def set_tactic(self, tactic: int) -> None:
+        """There is one tactic: the choice of algorithm is made on the device that runs the engine."""
+
+    @recorded
+    def on_shape_change(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        conv_output_shape(tuple(inputs[0].dims), tuple(inputs[1].dims), self.pads, self.group)
+
+    @recorded
+    def enqueue(
+        self,
+        input_descriptions: Sequence[Any],
+        output_descriptions: Sequence[Any],
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        workspace: int,
+        stream: int,
+    ) -> None:
+        import torch
+
+        from blockwave.plugins.cuda._convolver import Convolver
+        from blockwave.plugins.cuda._memory import DeviceMemory
+
+        if math.prod(output_descriptions[0].dims) == 0:
+            return
+        self._convolver = self._convolver or Convolver(self.pads, self.group, self.constant_weight)
+        memory = self.memory or DeviceMemory()
+        with memory.on_stream(stream):
+            x, w, y = (
+                memory.tensor(address, tuple(tensor.dims), getattr(torch, _DTYPES[tensor.type]))
+                for address, tensor in zip([*inputs, *outputs], [*input_descriptions, *output_descriptions], strict=True)
+            )
+            try:
+                self._convolver.run(x, w, y)
+            except BaseException:
+                # A caller who ignores TensorRT's status must not read the last run's values.
+                y.fill_(math.nan)
+                raise
+
+
+class FftConvCreator(trt.IPluginCreatorV3One):  # type: ignore[misc,name-defined]
+    def __init__(self) -> None:
+        super().__init__()
+        self.name = _contract.OP_TYPE
+        self.plugin_namespace = _contract.DOMAIN
+        self.plugin_version = str(_contract.VERSION)
+        self.field_names = trt.PluginFieldCollection(
+            [trt.PluginField(name, np.array([], np.int32), trt.PluginFieldType.INT32) for name in _FIELDS]
+        )
+
+    @recorded
+    def create_plugin(self, name: str, fields: Any, phase: Any) -> FftConvPlugin:
+        values = {field.name: [int(v) for v in field.data] for field in fields if field.name in _FIELDS}
+        if "pads" not in values:
+            raise InputError(f"{_contract.OP_TYPE} node '{name}' has no pads")
+        (group,), (constant_weight,) = values.get("group", [1]), values.get("constant_weight", [0])
+        return FftConvPlugin(values["pads"], group, bool(constant_weight))
+
+
+@functools.cache
+def register_creator() -> FftConvCreator:
+    """The cache also keeps the creator alive, which the registry does not."""
+    creator = FftConvCreator()
+    if not trt.get_plugin_registry().register_creator(creator, _contract.DOMAIN):
+        raise UnavailableError(f"TensorRT already has another plugin named {_contract.OP_TYPE}")
+    return creator

@@ -1,0 +1,74 @@
+"""Sessions on a TensorRT engine, run by Polygraphy's runner."""
+
+import threading
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from blockwave._errors import BlockwaveError, UnavailableError, explained
+from blockwave._modules import to_tensor
+from blockwave.plugins.tensorrt import _failures, register
+from blockwave.plugins.tensorrt._library import import_tensorrt, logger
+from blockwave.runtime._devices import await_torch, current_gpu, require_gpu
+from blockwave.runtime._manifest import Manifest
+from blockwave.runtime._session import Session
+from blockwave.runtime._tensors import to_numpy
+
+
+class EngineSession(Session):
+    def __init__(self, path: Path) -> None:
+        manifest = Manifest.read(path)
+        trt = import_tensorrt()
+        manifest.check_library(trt, path)
+        if manifest.plugin_layers:
+            register()
+        require_gpu(f"running {path}")
+        if manifest.plugin_layers:
+            with explained("the FftConv plugin needs torch", UnavailableError):
+                from blockwave.plugins.cuda._memory import require_cuda
+            require_cuda()
+
+        with _failures.watching(f"TensorRT cannot open {path}") as watch:
+            self._runtime = trt.Runtime(logger())
+            self._engine = self._runtime.deserialize_cuda_engine(path.read_bytes())
+            if self._engine is None:
+                raise watch.error("it may have been built for another GPU; rebuild it")
+        self._gpu = current_gpu()
+        self._lock = threading.Lock()
+        self._runners: dict[bool, Any] = {}
+        implementation = "plugin" if manifest.plugin_layers else "standard"
+        super().__init__(manifest.signature, "tensorrt", implementation, manifest.tf32)
+
+    def _run_on_host(self, feeds: dict[str, np.ndarray]) -> Sequence[np.ndarray]:
+        # The runner has bfloat16 only as torch tensors.
+        if any(spec.dtype == "bfloat16" for spec in (*self.inputs, *self.outputs)):
+            tensors = {name: to_tensor(array).cuda(self._gpu) for name, array in feeds.items()}
+            return [to_numpy(y) for y in self._run_on_device(tensors, next(iter(tensors.values())).device)]
+        with self._lock:
+            return [np.array(buffer) for buffer in self._infer(feeds, on_host=True)]
+
+    def _run_on_device(self, feeds: dict[str, Any], device: Any) -> Sequence[Any]:
+        await_torch(device, self._gpu)
+        with self._lock:
+            results = [buffer.clone() for buffer in self._infer(feeds, on_host=False)]
+            await_torch(device, self._gpu)
+        return results
+
+    def _infer(self, feeds: dict[str, Any], on_host: bool) -> list[Any]:
+        """The runner's own buffers, which its next run overwrites."""
+        from polygraphy.backend.trt import TrtRunner
+
+        with explained("the run failed", BlockwaveError), _failures.watching("the run failed") as watch:
+            # A runner keeps its buffers as NumPy's or as torch's, so each kind has one.
+            if on_host not in self._runners:
+                runner = TrtRunner(self._engine)
+                runner.activate()
+                weakref.finalize(self, runner.deactivate)
+                self._runners[on_host] = runner
+            buffers = self._runners[on_host].infer(feeds, check_inputs=False, copy_outputs_to_host=on_host)
+            if watch.messages:
+                raise watch.error("")
+        return [buffers[spec.name] for spec in self.outputs]
