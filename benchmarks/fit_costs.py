@@ -8,10 +8,13 @@ import io
 import math
 import subprocess
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
+
+from scripts.native_build import compile_native
 
 Table = NDArray[np.float64]
 PREDICTED, MEASURED, FIRST_COUNT = 3, 4, 5
@@ -38,7 +41,7 @@ def random_shapes(seed: int) -> Iterator[list[object]]:
             yield [int(rng.random() < 0.8), groups, *x, "/", *w, "/", *[taps // 2] * (2 * rank)]
 
 
-def measure(program: str, shape: list[object]) -> Table:
+def measure(program: Path, shape: list[object]) -> Table:
     command = [program, *map(str, [PLANS_PER_SHAPE, *shape])]
     return np.loadtxt(io.BytesIO(subprocess.check_output(command)), ndmin=2)
 
@@ -62,13 +65,13 @@ def describe_regret(tables: list[Table], predictions: list[Table]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program", help="the compiled plan_sweep.cpp")
     parser.add_argument("--shapes", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
 
+    program = compile_native(Path("build/plan_sweep"), [Path(__file__).with_name("plan_sweep.cpp")])
     shapes = random_shapes(arguments.seed)
-    tables = [measure(arguments.program, next(shapes)) for _ in range(arguments.shapes)]
+    tables = [measure(program, next(shapes)) for _ in range(arguments.shapes)]
     weights = fit(tables)
     print("present weights:", describe_regret(tables, [t[:, PREDICTED] for t in tables]))
     print("fitted weights: ", describe_regret(tables, [t[:, FIRST_COUNT:] @ weights for t in tables]))

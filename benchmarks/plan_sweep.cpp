@@ -65,7 +65,9 @@ int main(int argc, char** argv) {
   for (int round = 0; round < 3 || Clock::now() < deadline; ++round) {
     size_t i = 0;
     for (Convolver& convolver : convolvers) {
-      const auto run = [&] { convolver.run(problem, plans[i], {x.data(), false}, {w.data(), false}, {y.data(), false}, serial); };
+      const auto run = [&] {
+        convolver.run(problem, plans[i], {x.data(), false}, {w.data(), false}, {y.data(), false}, serial);
+      };
       run();
       const Clock::time_point start = Clock::now();
       run();
@@ -76,8 +78,10 @@ int main(int argc, char** argv) {
   for (size_t i = 0; i < plans.size(); ++i) {
     const Plan& plan = plans[i];
     std::sort(times[i].begin(), times[i].end());
-    std::printf("%d %d %d %.0f %.0f", plan.tile.depth, plan.tile.rows, plan.tile.columns, plan.nanoseconds(), times[i][times[i].size() / 2]);
-    for (int kind = 0; kind < kWorkKinds; ++kind) std::printf(" %g", plan.tile_work[kind] + (plan.cached ? 0 : plan.filter_work[kind]));
+    std::printf("%d %d %d %.0f %.0f", plan.tile.depth, plan.tile.rows, plan.tile.columns, plan.nanoseconds(),
+                times[i][times[i].size() / 2]);
+    for (int kind = 0; kind < kWorkKinds; ++kind)
+      std::printf(" %g", plan.tile_work[kind] + (plan.cached ? 0 : plan.filter_work[kind]));
     std::printf("\n");
   }
 }

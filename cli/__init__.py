@@ -1,0 +1,5 @@
+"""The `blockwave` command."""
+
+from blockwave.cli._main import main
+
+__all__ = ["main"]

@@ -5,8 +5,10 @@ docs/fftconv.md is the specification.
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import onnx
-from onnx import helper
+from numpy.typing import DTypeLike
+from onnx import helper, numpy_helper
 
 from blockwave._errors import InputError
 
@@ -14,6 +16,11 @@ DOMAIN = "ai.blockwave"
 OP_TYPE = "FftConv"
 VERSION = 1
 MAX_SPATIAL_AXES = 3
+
+
+def opset_for(dtype: str) -> int:
+    """Every TensorRT 10 reads opset 20, but Conv has bfloat16 only from 22."""
+    return 22 if dtype == "bfloat16" else 20
 
 
 def attributes(pads: Sequence[int], group: int, constant_weight: bool) -> dict[str, int | str | list[int]]:
@@ -39,6 +46,30 @@ def add_definition(model: onnx.ModelProto) -> None:
     model.functions.append(helper.make_function(DOMAIN, OP_TYPE, [x, w], [y], [conv], standard, names))
     if all(opset.domain != DOMAIN for opset in model.opset_import):
         model.opset_import.add(domain=DOMAIN, version=VERSION)
+
+
+def single_node_model(
+    x: Sequence[int | str],
+    w: np.ndarray | Sequence[int | str],
+    pads: Sequence[int],
+    group: int,
+    dtype: DTypeLike = np.float32,
+) -> onnx.ModelProto:
+    """A model of one FftConv. `w` is a constant weight, or the shape of a run-time one."""
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    shapes = {"x": x} if isinstance(w, np.ndarray) else {"x": x, "w": w}
+    weights = [numpy_helper.from_array(w.astype(dtype), "w")] if isinstance(w, np.ndarray) else []
+    node = helper.make_node(
+        OP_TYPE, ["x", "w"], ["y"], "conv", None, DOMAIN, None, **attributes(pads, group, bool(weights))
+    )
+    inputs = [helper.make_tensor_value_info(name, element, shape) for name, shape in shapes.items()]
+    output = helper.make_tensor_value_info("y", element, [None] * len(x))
+    graph = helper.make_graph([node], OP_TYPE, inputs, [output], weights)
+    model = helper.make_model(
+        graph, opset_imports=[helper.make_opsetid("", opset_for(np.dtype(dtype).name))], ir_version=10
+    )
+    add_definition(model)
+    return model
 
 
 def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:

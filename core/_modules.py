@@ -65,7 +65,7 @@ class Call:
         outputs = {}
         for path, value in leaves(model(*arguments)):
             if isinstance(value, numbers.Real | torch.SymInt | torch.SymFloat):
-                value = torch.full((), value)  # type: ignore[arg-type]
+                value = torch.full((), value)  # type: ignore[call-overload]
             if isinstance(value, torch.Tensor):
                 outputs[path] = value
             elif value is not None:

@@ -29,7 +29,8 @@ class Captured:
 
     @property
     def graph(self) -> fx.Graph:
-        return self.program.graph
+        graph: fx.Graph = self.program.graph
+        return graph
 
     @property
     def outputs(self) -> list[Tensor]:
@@ -49,7 +50,7 @@ class _FlatCall(nn.Module):
         super().__init__()
         self.model = model
         # In a closure, so that the tracer takes the example tensors for no part of the model.
-        self.run = lambda model, tensors: call.run(model, tensors)
+        self.run: Callable[..., dict[Path, Tensor]] = lambda model, tensors: call.run(model, tensors)
         self.report = report
 
     def forward(self, *tensors: Tensor) -> list[Tensor]:
@@ -85,7 +86,7 @@ def capture(model: nn.Module, call: Call, examples: Sequence[Tensor], requests: 
                 f"the model changes its own '{_unwrapped(spec.target)}' as it runs, which an ONNX file cannot do; "
                 "make that state an input and an output"
             )
-    results = zip(graph.output_node().args[0], signature.output_specs, strict=True)  # type: ignore[arg-type]
+    results = zip(graph.output_node().args[0], signature.output_specs, strict=True)
     graph.output_node().args = (tuple(node for node, spec in results if spec.kind == OutputKind.USER_OUTPUT),)
 
     captured = Captured(program, [], {}, {}, paths[-1])
@@ -94,7 +95,7 @@ def capture(model: nn.Module, call: Call, examples: Sequence[Tensor], requests: 
         if source.kind == InputKind.USER_INPUT:
             captured.inputs.append(node)
         else:
-            captured.constants[node] = stored[source.target].detach()  # type: ignore[index]
+            captured.constants[node] = stored[source.target].detach()
             captured.labels[node.name] = _unwrapped(source.target)
     return captured
 

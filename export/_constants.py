@@ -16,7 +16,8 @@ def fold_constants(captured: Captured) -> None:
     Other constant expressions stay, because folding them could copy tied weights or undo quantization.
     """
     graph = captured.graph
-    constant, awkward = set(captured.constants), set()
+    constant = set(captured.constants)
+    awkward: set[fx.Node] = set()
     for node in graph.nodes:
         if node.op == "call_function" and _is_pure(node) and constant.issuperset(node.all_input_nodes):
             constant.add(node)

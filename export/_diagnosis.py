@@ -12,7 +12,15 @@ from torch import fx
 from blockwave._errors import BlockwaveError, InputError, summarize
 
 _LIBRARY_FILE = re.compile(r"[/\\](torch|onnxscript|onnx_ir|sympy)[/\\]|contextlib\.py|^<")
-_CHATTY_LOGGERS = ("torch.onnx", "torch.export", "torch._export", "torch.fx", "torch._subclasses", "onnxscript", "onnx_ir")
+_CHATTY_LOGGERS = (
+    "torch.onnx",
+    "torch.export",
+    "torch._export",
+    "torch.fx",
+    "torch._subclasses",
+    "onnxscript",
+    "onnx_ir",
+)
 
 
 def _callers_line(frames: Iterable[tuple[str, int | None]]) -> str:

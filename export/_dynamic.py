@@ -101,8 +101,7 @@ def _request(dim: Any, index: int, input_name: str, axis: int, size: int) -> Req
     if isinstance(dim, str):
         request = Request(*place, name=dim, named=True)
     elif isinstance(dim, Dim | type(Dim.AUTO)):
-        # 0 is the default, 1 is our least size, and 2 is how torch.export's users say "any".
-        minimum = int(dim.min) if dim.min is not None and dim.min > 2 else None
+        minimum = int(dim.min) if dim.min is not None and dim.min > 1 else None
         maximum = int(dim.max) if dim.max is not None and dim.max < 2**62 else None
         named = isinstance(dim, Dim)
         derived = None

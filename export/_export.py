@@ -21,16 +21,9 @@ from blockwave.export._naming import input_names, output_names
 from blockwave.export._precision import cast_model, cast_tensor, parse_dtype, refuse_float64
 from blockwave.export._ranges import Limits
 
-# TensorRT 10 reads opsets up to 20 in every release. Conv has bfloat16 from 22.
-_OPSET, _BFLOAT16_OPSET = 20, 22
-
 
 def export(
-    model: nn.Module,
-    args: Any,
-    path: StrPath,
-    dynamic_shapes: Any = None,
-    dtype: torch.dtype | str | None = None,
+    model: nn.Module, args: Any, path: StrPath, dynamic_shapes: Any = None, dtype: torch.dtype | str | None = None
 ) -> None:
     """Write `model`, in evaluation mode, as an ONNX file. The model itself is left as it was.
 
@@ -52,7 +45,7 @@ def export(
         lowered = lower(captured, examples, requests)
 
         outputs = output_names(captured.output_paths, inputs)
-        opset = _BFLOAT16_OPSET if captured.uses(torch.bfloat16) else _OPSET
+        opset = _contract.opset_for("bfloat16" if captured.uses(torch.bfloat16) else "float32")
         translated = torch.onnx.export(lowered, opset_version=opset, optimize=False, verbose=False)
         assert translated is not None
         axes, conditions, formulas = limits.solve(lowered)

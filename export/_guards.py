@@ -36,7 +36,7 @@ def input_shapes(program: ExportedProgram) -> list[torch.Size]:
 
 def guards_of(program: ExportedProgram, symbols: Mapping[Any, Any]) -> list[Any]:
     """The guards on input sizes, rewritten by `symbols`. Those on the values in tensors are left out."""
-    sizes = [size for shape in input_shapes(program) for size in shape if isinstance(size, torch.SymInt)]
+    sizes: list[Any] = [size for shape in input_shapes(program) for size in shape if isinstance(size, torch.SymInt)]
     if not sizes:
         return []
     environment = sizes[0].node.shape_env

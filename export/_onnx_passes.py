@@ -94,5 +94,11 @@ def _mark_constant_weights(model: ir.Model) -> None:
 
 def _drop_tracing_notes(model: ir.Model) -> None:
     """They describe the replay, not the caller's model, and hold paths of the exporting machine."""
-    for part in [model, *model.graphs(), *nodes_of(model), *values_of(model)]:
+    parts: list[ir.Model | ir.Graph | ir.Node | ir.Value] = [
+        model,
+        *model.graphs(),
+        *nodes_of(model),
+        *values_of(model),
+    ]
+    for part in parts:
         part.metadata_props.clear()

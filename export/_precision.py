@@ -24,10 +24,10 @@ def parse_dtype(dtype: torch.dtype | str | None) -> torch.dtype | None:
 
 
 def cast_tensor(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
-    """Complex values stay in single precision, which is the least that PyTorch computes them in."""
+    """Complex values keep at least single precision, the least that PyTorch computes them in."""
     if dtype is None or not (tensor.is_floating_point() or tensor.is_complex()):
         return tensor
-    return tensor.to(torch.complex64 if tensor.is_complex() else dtype)
+    return tensor.to(torch.promote_types(dtype, torch.float32).to_complex() if tensor.is_complex() else dtype)
 
 
 def cast_model(model: nn.Module, dtype: torch.dtype | None) -> nn.Module:

@@ -102,7 +102,8 @@ def _find_axis(requests: list[Request], conditions: list[Any]) -> Axis:
     minimum = _farthest(is_legal, range(usual, lowest - 1, -divisor))
     maximum = _farthest(is_legal, range(usual, highest + 1, divisor))
 
-    narrowed = (1 < lowest <= minimum - divisor) or (maximum + divisor <= highest < _LARGEST_SIZE)
+    # A lower bound of 2 is how torch.export's users say "any".
+    narrowed = (2 < lowest <= minimum - divisor) or (maximum + divisor <= highest < _LARGEST_SIZE)
     axis = Axis(minimum, None if maximum + divisor > highest == _LARGEST_SIZE else maximum, divisor, usual)
     if narrowed or (minimum == maximum and lowest != highest and not requests[0].optional):
         raise InputError(

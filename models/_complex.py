@@ -25,7 +25,7 @@ def parts_fft_conv(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -
             return fft_conv(x.squeeze(-1), weight.squeeze(-1), pads, group).unsqueeze(-1)
         # The two parts go through the same filters, as two batch items.
         output = fft_conv(x.movedim(-1, 1).flatten(0, 1), weight.squeeze(-1), pads, group)
-        return output.unflatten(0, (x.shape[0], 2)).movedim(1, -1)
+        return torch.unflatten(output, 0, (x.shape[0], 2)).movedim(1, -1)
 
     filters = weight.movedim(-1, 1)
     if x_is_complex:
@@ -33,7 +33,7 @@ def parts_fft_conv(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -
         times_i = torch.stack([-filters[:, 1], filters[:, 0]], 1)
         filters = torch.stack([filters, times_i], 3).flatten(2, 3)
     output = fft_conv(x.movedim(-1, 2).flatten(1, 2), filters.flatten(0, 1), pads, group)
-    return output.unflatten(1, (weight.shape[0], 2)).movedim(2, -1)
+    return torch.unflatten(output, 1, (weight.shape[0], 2)).movedim(2, -1)
 
 
 def complex_fft_conv(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -> Tensor:

@@ -56,8 +56,10 @@ class _FFTConv(_ConvNd):
             return self._conv_forward(input.unsqueeze(0), weight, bias).squeeze(0)
         require(
             input.ndim == rank + 2 and input.shape[1] == weight.shape[1] * self.groups,
-            lambda: f"{type(self).__name__} takes {weight.shape[1] * self.groups} channels "
-            f"and {rank} spatial axes, but the input has shape {tuple(input.shape)}",
+            lambda: (
+                f"{type(self).__name__} takes {weight.shape[1] * self.groups} channels "
+                f"and {rank} spatial axes, but the input has shape {tuple(input.shape)}"
+            ),
         )
         if torch.amp.is_autocast_available(input.device.type) and torch.is_autocast_enabled(input.device.type):
             input, weight, bias = (_autocast(t) if t is not None else t for t in (input, weight, bias))  # type: ignore[assignment]
@@ -68,7 +70,7 @@ class _FFTConv(_ConvNd):
             input, pads = functional.pad(input, torch_padding(pads), self.padding_mode), [0] * (2 * rank)
         output = complex_fft_conv(input, _dilate(weight, self.dilation), pads, self.groups)
         if any(step > 1 for step in self.stride):
-            strided = output[(..., *(slice(None, None, step) for step in self.stride))]
+            strided = output[tuple(slice(None, None, step) for step in (1, 1, *self.stride))]
             output = strided.clone(memory_format=torch.contiguous_format)  # contiguous() guards on sizes
         return output if bias is None else output + bias.reshape(-1, *[1] * rank)
 

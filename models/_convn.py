@@ -16,10 +16,7 @@ Mode = Literal["full", "same", "valid"]
 
 
 def convn(
-    input: Tensor | ArrayLike,
-    kernel: Tensor | ArrayLike,
-    mode: Mode = "full",
-    axes: int | Sequence[int] | None = None,
+    input: Tensor | ArrayLike, kernel: Tensor | ArrayLike, mode: Mode = "full", axes: int | Sequence[int] | None = None
 ) -> Tensor:
     """Convolve by FFT, flipping the kernel. Either operand may be real or complex.
 

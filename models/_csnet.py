@@ -33,7 +33,9 @@ class CSNet(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         for size in x.shape[-2:]:
-            require(size % _BLOCK == 0, lambda: f"CSNet needs sides that are multiples of 32, not {tuple(x.shape[-2:])}")
+            require(
+                size % _BLOCK == 0, lambda: f"CSNet needs sides that are multiples of 32, not {tuple(x.shape[-2:])}"
+            )
         result: Tensor = self.refine(self.assemble(self.expand(self.sample(x))))
         return result
 

@@ -50,7 +50,7 @@ def _correlate(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -> Te
     else:
         product = torch.einsum("ngc...,gmc...->ngm...", signal, filters)
     result: Tensor = torch.fft.irfftn(product.flatten(1, 2), lengths, axes)
-    return result[(..., *map(slice, sizes))].to(x.dtype).contiguous()
+    return result[tuple(map(slice, shape))].to(x.dtype).contiguous()
 
 
 @torch.library.custom_op("blockwave::fft_conv", mutates_args=())

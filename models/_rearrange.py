@@ -36,7 +36,9 @@ def depth_to_space(x: Tensor, block: Sequence[int], order: str, column_major: bo
     permutation = _permutation(len(block), order, column_major)
     split = x.reshape([sizes[axis] for axis in permutation])
     moved = split.permute([permutation.index(axis) for axis in range(len(sizes))])
-    return moved.clone(memory_format=torch.contiguous_format).view(*leading, channels, *[n * side for n, side in blocks])
+    return moved.clone(memory_format=torch.contiguous_format).view(
+        *leading, channels, *[n * side for n, side in blocks]
+    )
 
 
 # As composite ops they stay whole under torch.export, so that export can choose their ONNX form,

@@ -27,7 +27,7 @@ def camera_shake() -> Tensor:
     path = torch.stack([5 * torch.sin(2.6 * time) + 3 * time**2 - 1, 8 * time - 2 * torch.cos(4 * time) * time])
     offsets = torch.arange(_SHAKE_SIDE) - _SHAKE_SIDE // 2
     rows, columns = (1 - (offsets[:, None] - path[:, None]).abs()).clamp(min=0)
-    spread = rows @ columns.T
+    spread: Tensor = rows @ columns.T
     return spread / spread.sum()
 
 

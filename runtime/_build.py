@@ -70,8 +70,7 @@ def parse(builder: Any, source: Path, fft_convs: int, watch: _failures.Watch) ->
     network = builder.create_network(0 if flag is None else 1 << int(flag))
     parser = trt.OnnxParser(network, logger())
     if not parser.parse_from_file(str(source)):
-        reasons = [f"{e.node_operator()} node '{e.node_name()}': {e.desc()}" for e in map(parser.get_error, range(parser.num_errors))]
-        watch.messages[:0] = reasons
+        watch.messages[:0] = [_describe(parser.get_error(index)) for index in range(parser.num_errors)]
         raise watch.error("the parser gave no reason")
     if count_plugin_layers(network) < fft_convs:
         raise BlockwaveError(
@@ -79,6 +78,12 @@ def parse(builder: Any, source: Path, fft_convs: int, watch: _failures.Watch) ->
             "as it does where a node lacks the attribute plugin_namespace; export the model again"
         )
     return network, parser
+
+
+def _describe(error: Any) -> str:
+    if error.node_operator() in ("Scan", "Loop") and import_tensorrt().__name__ == "tensorrt_rtx":
+        return "TensorRT-RTX has no loops; where each batch item has its own kernel, export a static batch"
+    return f"{error.node_operator()} node '{error.node_name()}': {error.desc()}"
 
 
 def count_plugin_layers(network: Any) -> int:

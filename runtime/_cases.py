@@ -36,7 +36,9 @@ def further_shapes(signature: Signature, given: Shapes) -> tuple[list[Shapes], l
         if affordable and affordable[0] not in found:
             found.append(affordable[0])
         elif legal and not affordable:
-            too_large.append(f"{', '.join(map(describe_shape, legal[0]))}: over {budget} elements; give inputs of that size")
+            too_large.append(
+                f"{', '.join(map(describe_shape, legal[0]))}: over {budget} elements; give inputs of that size"
+            )
     return found, too_large
 
 
@@ -62,7 +64,11 @@ def resample(array: np.ndarray, shape: Sequence[int], random: np.random.Generato
     """Drawing from the given values keeps them in the model's domain. A constant array tests nothing."""
     if kind_of(array.dtype.name) not in ("float", "complex"):
         # Indices and masks often have a structure, which repeating keeps and shuffling would not.
-        return array[np.ix_(*(np.arange(new) % old for new, old in zip(shape, array.shape, strict=True)))] if shape else array
+        return (
+            array[np.ix_(*(np.arange(new) % old for new, old in zip(shape, array.shape, strict=True)))]
+            if shape
+            else array
+        )
     values = array[np.isfinite(array)]
     if values.size == 0 or (values == values[0]).all():
         return np.asarray(random.random(shape)).astype(array.dtype)

@@ -21,11 +21,7 @@ class Tolerance:
     rounding: float
 
 
-TOLERANCES = {
-    "float32": Tolerance(2e-5, 2e-6),
-    "float16": Tolerance(5e-3, 1e-3),
-    "bfloat16": Tolerance(4e-2, 8e-3),
-}
+TOLERANCES = {"float32": Tolerance(2e-5, 2e-6), "float16": Tolerance(5e-3, 1e-3), "bfloat16": Tolerance(4e-2, 8e-3)}
 
 
 def widen(array: np.ndarray) -> np.ndarray:
@@ -46,7 +42,9 @@ def compare(
 ) -> Check:
     """Fill in `check`. `response` is the norm by which the result moves for each unit of input noise."""
     if found.shape != expected.shape:
-        return replace(check, problem=f"shape {describe_shape(found.shape)}, but PyTorch gives {describe_shape(expected.shape)}")
+        return replace(
+            check, problem=f"shape {describe_shape(found.shape)}, but PyTorch gives {describe_shape(expected.shape)}"
+        )
     exact = kind_of(expected.dtype.name) in ("bool", "int")
     differing = found != expected
     expected, found = widen(expected), widen(found)
@@ -83,5 +81,6 @@ def _non_finite(expected: np.ndarray, found: np.ndarray) -> str | None:
     if np.isnan(expected).any():
         return f"PyTorch has {describe_flaws(np.isnan(expected), 'NaN')}"
     if (unmatched := (np.isinf(found) | np.isinf(expected)) & (found != expected)).any():
-        return f"{describe_flaws(unmatched, 'Inf')} that only {'this back end' if np.isinf(found[unmatched]).any() else 'PyTorch'} has"
+        owner = "this back end" if np.isinf(found[unmatched]).any() else "PyTorch"
+        return f"{describe_flaws(unmatched, 'Inf')} that only {owner} has"
     return None

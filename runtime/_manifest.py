@@ -41,7 +41,9 @@ class Manifest:
         """Raises unless the manifest describes this very engine."""
         path, digest = manifest_path(engine), file_digest(engine)
         if not path.exists():
-            raise InputError(f"{engine} has no {path.name} beside it; copy both files, or rebuild with `blockwave build`")
+            raise InputError(
+                f"{engine} has no {path.name} beside it; copy both files, or rebuild with `blockwave build`"
+            )
         with explained(f"cannot read {path}"):
             stored: dict[str, Any] = parse_versioned(_FORMAT, _VERSION, path.read_bytes())
             stored["signature"] = Signature.from_dict(stored["signature"])

@@ -25,7 +25,9 @@ def _translated(context: str, kind: type[BlockwaveError]) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise kind(f"{context}: {re.sub(r'^.ONNXRuntimeError. : [0-9]+ : [A-Z_]+ : ', '', summarize(error))}") from error
+        raise kind(
+            f"{context}: {re.sub(r'^.ONNXRuntimeError. : [0-9]+ : [A-Z_]+ : ', '', summarize(error))}"
+        ) from error
 
 
 class OnnxRuntimeSession(Session):
@@ -64,7 +66,9 @@ class OnnxRuntimeSession(Session):
             self._session = onnxruntime.InferenceSession(path, options, providers, enable_fallback=False)
         # Where CUDA fails to start, ONNX Runtime carries on with the CPU and raises nothing.
         if backend == "cuda" and _CUDA not in self._session.get_providers():
-            raise UnavailableError("ONNX Runtime could not start CUDA; install the CUDA and cuDNN that it was built for")
+            raise UnavailableError(
+                "ONNX Runtime could not start CUDA; install the CUDA and cuDNN that it was built for"
+            )
         super().__init__(signature, backend, implementation)
 
     def _run_on_host(self, feeds: dict[str, np.ndarray]) -> Sequence[np.ndarray]:
@@ -73,7 +77,7 @@ class OnnxRuntimeSession(Session):
         return results
 
     def _run_on_device(self, feeds: dict[str, Any], device: Any) -> Sequence[Any]:
-        import torch
+        from torch.utils.dlpack import from_dlpack
 
         await_torch(device, self._gpu)
         binding, place = self._session.io_binding(), (device.type, device.index or 0)
@@ -86,7 +90,7 @@ class OnnxRuntimeSession(Session):
             self._session.run_with_iobinding(binding)
         binding.synchronize_outputs()
         # Copied to torch's memory: ONNX Runtime would reuse its own without waiting for torch's streams.
-        borrowed = [torch.from_dlpack(value) for value in binding.get_outputs()]
+        borrowed = [from_dlpack(value) for value in binding.get_outputs()]
         results = [  # DLPack carries bool as uint8
             tensor.bool().clone() if spec.dtype == "bool" else tensor.clone()
             for spec, tensor in zip(self.outputs, borrowed, strict=True)

@@ -16,9 +16,9 @@ def narrow(signature: Signature, shapes: Shapes) -> Signature:
     for name, triple in shapes.items():
         if name not in specs:
             raise InputError(f"shapes names '{name}', but the model's inputs are {', '.join(map(repr, specs))}")
-        for axis, sizes in _ranges_of(specs[name], triple):
-            if ranges.setdefault(axis, sizes) != sizes:
-                raise InputError(f"axis '{axis}' is given two ranges, {ranges[axis]} and {sizes}")
+        for label, sizes in _ranges_of(specs[name], triple):
+            if ranges.setdefault(label, sizes) != sizes:
+                raise InputError(f"axis '{label}' is given two ranges, {ranges[label]} and {sizes}")
     for name, axis in signature.axes.items():
         if axis.maximum is not None:
             ranges.setdefault(name, (axis.minimum, axis.usual or axis.maximum, axis.maximum))

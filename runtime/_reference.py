@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,7 +18,7 @@ _PROBE = 1 / 16
 @contextmanager
 def _full_precision() -> Iterator[None]:
     """On a GPU, PyTorch's own convolutions round to TF32 by default."""
-    switches = (torch.backends.cudnn.conv, torch.backends.cudnn.rnn, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
+    switches: tuple[Any, ...] = (torch.backends.cudnn.conv, torch.backends.cudnn.rnn, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
     before = [switch.fp32_precision for switch in switches]
     for switch in switches:
         switch.fp32_precision = "ieee"
@@ -44,7 +45,9 @@ class Reference:
         random = np.random.default_rng(0)
         # Values only shrink, which keeps them in the domain of most functions.
         shaken = [
-            np.asarray(widen(a) * (1 - _PROBE * random.integers(2, size=a.shape))) if kind_of(a.dtype.name) in ("float", "complex") else a
+            np.asarray(widen(a) * (1 - _PROBE * random.integers(2, size=a.shape)))
+            if kind_of(a.dtype.name) in ("float", "complex")
+            else a
             for a in arrays
         ]
         responses = []

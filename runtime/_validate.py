@@ -93,7 +93,9 @@ def _check(
             check = compare(blank, theirs, ours, tolerance, lambda index=index: responses()[index])  # type: ignore[misc]
         else:
             check = replace(blank, problem=f"it is {ours.dtype.name}, but PyTorch gives {theirs.dtype.name}")
-        checks.append(replace(check, problem=check.problem + _flawed_inputs(session, arrays)) if check.problem else check)
+        checks.append(
+            replace(check, problem=check.problem + _flawed_inputs(session, arrays)) if check.problem else check
+        )
     return checks
 
 

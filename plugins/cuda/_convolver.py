@@ -32,12 +32,12 @@ class Convolver:
         axes = tuple(range(2, x.ndim))
         # One copy both pads and widens: half-precision transforms would overflow on large sums.
         padded = x.new_zeros((*x.shape[:2], *lengths), dtype=torch.float32)
-        inside = (slice(start, start + size) for start, size in zip(self._pads, x.shape[2:], strict=False))
-        padded[(..., *inside)].copy_(x)
+        inside = (slice(start, start + size) for start, size in zip((0, 0, *self._pads), x.shape, strict=False))
+        padded[tuple(inside)].copy_(x)
         signal = torch.fft.rfftn(padded, dim=axes)
         product = self._multiply(signal.flatten(2), self._spectrum(weight, lengths))
         result = torch.fft.irfftn(product.reshape(*shape[:2], *signal.shape[2:]), lengths, axes, norm="forward")
-        out.copy_(result[(..., *map(slice, shape[2:]))])
+        out.copy_(result[tuple(map(slice, shape))])
 
     def _spectrum(self, weight: Tensor, lengths: tuple[int, ...]) -> Tensor:
         if lengths in self._spectra:
@@ -62,7 +62,7 @@ class Convolver:
 
     def _multiply(self, signal: Tensor, spectrum: Tensor) -> Tensor:
         """(batch, channel, bin) to (batch, group, output, bin)."""
-        grouped = signal.unflatten(1, (self._group, -1))
+        grouped: Tensor = signal.unflatten(1, (self._group, -1))
         if grouped.shape[2] == 1:
             return grouped * spectrum.squeeze(2)
         by_bin = grouped.permute(1, 3, 0, 2)

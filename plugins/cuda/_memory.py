@@ -26,7 +26,7 @@ class Memory:
 class DeviceMemory(Memory):
     def on_stream(self, stream: int) -> AbstractContextManager[object]:
         require_cuda()
-        return torch.cuda.stream(torch.cuda.ExternalStream(stream) if stream else torch.cuda.default_stream())  # type: ignore[no-untyped-call]
+        return torch.cuda.stream(torch.cuda.ExternalStream(stream) if stream else torch.cuda.default_stream())
 
     def _bytes(self, address: int, count: int) -> Tensor:
         # As bytes, because the interface has no bfloat16. Version 2 has no stream to wait for.
@@ -46,4 +46,6 @@ class HostMemory(Memory):
 
 def require_cuda() -> None:
     if not torch.cuda.is_available():
-        raise UnavailableError(f"the FftConv plugin runs on torch's CUDA build, and torch {torch.__version__} sees no GPU")
+        raise UnavailableError(
+            f"the FftConv plugin runs on torch's CUDA build, and torch {torch.__version__} sees no GPU"
+        )

@@ -24,11 +24,9 @@ _FIELDS = ("pads", "group", "constant_weight")
 
 
 class FftConvPlugin(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, trt.IPluginV3OneRuntime):  # type: ignore[misc,name-defined]
-    def __init__(
-        self, pads: Sequence[int], group: int, constant_weight: bool, memory: "Memory | None" = None
-    ) -> None:
+    def __init__(self, pads: Sequence[int], group: int, constant_weight: bool, memory: "Memory | None" = None) -> None:
         for base in FftConvPlugin.__bases__:
-            base.__init__(self)  # type: ignore[misc]
+            base.__init__(self)
         self.plugin_name = _contract.OP_TYPE
         self.plugin_namespace = _contract.DOMAIN
         self.plugin_version = str(_contract.VERSION)
@@ -124,7 +122,9 @@ class FftConvPlugin(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, 
         with memory.on_stream(stream):
             x, w, y = (
                 memory.tensor(address, tuple(tensor.dims), getattr(torch, _DTYPES[tensor.type]))
-                for address, tensor in zip([*inputs, *outputs], [*input_descriptions, *output_descriptions], strict=True)
+                for address, tensor in zip(
+                    [*inputs, *outputs], [*input_descriptions, *output_descriptions], strict=True
+                )
             )
             try:
                 self._convolver.run(x, w, y)

@@ -23,7 +23,8 @@ bool recall(List& list, Matches matches) {
 
 Plan Convolver::plan_for(const Problem& problem) {
   Shape key{problem.batch, problem.inputs, problem.outputs};
-  for (const Axis& axis : problem.axes) key.insert(key.end(), {axis.input, axis.output, axis.taps, axis.pad, axis.kernel});
+  for (const Axis& axis : problem.axes)
+    key.insert(key.end(), {axis.input, axis.output, axis.taps, axis.pad, axis.kernel});
 
   const std::lock_guard<std::mutex> lock(mutex_);
   if (!recall(plans_, [&](const auto& entry) { return entry.first == key; })) {

@@ -10,7 +10,8 @@ namespace {
 // Nanoseconds for each kind of work. `python -m benchmarks.fit_costs` fitted them, by non-negative
 // least squares on relative error over random shapes and tiles, with AVX2 on one Zen 3 core.
 constexpr double kNanoseconds[kWorkKinds] = {
-    0.342, 0.168, 126, 1.89, 0, 1.67, 0, 6.66, 2.27, 0.961, 2.41, 12, 1.94, 0, 7.52, 0, 0, 4.87, 1.26, 4.13, 3.06, 1.42, 9.63, 6.75,
+    0.342, 0.168, 126,  1.89, 0, 1.67, 0,    6.66, 2.27, 0.961, 2.41, 12,
+    1.94,  0,     7.52, 0,    0, 4.87, 1.26, 4.13, 3.06, 1.42,  9.63, 6.75,
 };
 
 constexpr double kL1 = 32 << 10, kL2 = 512 << 10, kL3 = 12 << 20;
@@ -22,7 +23,8 @@ double past(double cache, double bytes) { return std::max(0.0, 1 - cache / 2 / b
 
 // Stacking more tiles reads the spectra less often, but pushes the stack out of the cache.
 void choose_blocks(const Problem& problem, double tiles, double filter_bytes, Plan& plan) {
-  const double fitting = plan.cached ? problem.outputs : std::floor(kUncachedBlockBytes / (problem.inputs * filter_bytes));
+  const double fitting =
+      plan.cached ? problem.outputs : std::floor(kUncachedBlockBytes / (problem.inputs * filter_bytes));
   const double blocks = std::ceil(problem.outputs / std::max(fitting, 1.0));
   plan.block_outputs = static_cast<int>(std::ceil(problem.outputs / blocks));
   const auto [fewer, more] = std::minmax<double>({1.0 * problem.inputs, 1.0 * plan.block_outputs});
@@ -40,7 +42,8 @@ std::array<int64_t, 3> tile_extents(TileShape tile, int rank) {
   return {tile.depth, int64_t{2} * tile.rows, tile.columns};
 }
 
-Plan cost_plan(const Problem& problem, bool constant_weight, int lanes, Line depth, Line rows, Line columns, bool fused) {
+Plan cost_plan(const Problem& problem, bool constant_weight, int lanes, Line depth, Line rows, Line columns,
+               bool fused) {
   Plan plan{{depth.length, rows.length, columns.length}, fused, false, 1, 1, 0, {}, {}};
   const auto& [deep, high, wide] = problem.axes;
   const std::array<int64_t, 3> extents = tile_extents(plan.tile, problem.rank);
@@ -53,8 +56,11 @@ Plan cost_plan(const Problem& problem, bool constant_weight, int lanes, Line dep
   const double groups = problem.groups, filters = groups * problem.inputs * problem.outputs;
   plan.spectra_bytes = filters * filter_bytes;
   plan.cached = constant_weight && plan.spectra_bytes <= kSpectraCacheBytes;
-  const double spectra_bytes = plan.cached ? plan.spectra_bytes : std::max(kL3 / 3, std::min(plan.spectra_bytes, fused ? filter_bytes : kUncachedBlockBytes));
-  const double tensor_bytes = 4 * groups * problem.batch * (problem.inputs + problem.outputs) * deep.output * high.output * wide.output;
+  const double spectra_bytes =
+      plan.cached ? plan.spectra_bytes
+                  : std::max(kL3 / 3, std::min(plan.spectra_bytes, fused ? filter_bytes : kUncachedBlockBytes));
+  const double tensor_bytes =
+      4 * groups * problem.batch * (problem.inputs + problem.outputs) * deep.output * high.output * wide.output;
 
   const auto add_lines = [&](Workload& work, double count, Line line) {
     work[kLines] += count;
@@ -97,7 +103,8 @@ Plan cost_plan(const Problem& problem, bool constant_weight, int lanes, Line dep
 
   if (fused || filters == groups) {
     work[kSpectrumPastL2] += filters * cells * (past(kL2, spectra_bytes) + (tiles - 1) * past(kL2, 2 * filter_bytes));
-    work[kSpectrumPastL3] += filters * cells * (past(kL3, spectra_bytes + tensor_bytes) + (tiles - 1) * past(kL3, 3 * filter_bytes));
+    work[kSpectrumPastL3] +=
+        filters * cells * (past(kL3, spectra_bytes + tensor_bytes) + (tiles - 1) * past(kL3, 3 * filter_bytes));
   } else {
     const double reads = filters * cells * std::ceil(tiles / plan.stacked_tiles);
     work[kProducts] += filters * cells * tiles;
@@ -106,7 +113,8 @@ Plan cost_plan(const Problem& problem, bool constant_weight, int lanes, Line dep
     work[kFiltersReadPastL3] += reads * past(kL3, spectra_bytes);
   }
   if (!fused) {
-    add_stack(work, forward + inverse, plan.stacked_tiles * std::max<double>(problem.inputs, plan.block_outputs) * filter_bytes);
+    add_stack(work, forward + inverse,
+              plan.stacked_tiles * std::max<double>(problem.inputs, plan.block_outputs) * filter_bytes);
     add_stack(plan.filter_work, filters, problem.inputs * deep.taps * plane_bytes);
     plan.filter_work[kFiltersWritten] += filters * cells;
     plan.filter_work[kFiltersWrittenPastL3] += filters * cells * past(kL3, spectra_bytes);

@@ -71,6 +71,7 @@ struct Line {
 std::array<int64_t, 3> tile_extents(TileShape tile, int rank);
 
 // Completes a plan for this tile, and counts its work.
-Plan cost_plan(const Problem& problem, bool constant_weight, int lanes, Line depth, Line rows, Line columns, bool fused);
+Plan cost_plan(const Problem& problem, bool constant_weight, int lanes, Line depth, Line rows, Line columns,
+               bool fused);
 
 }  // namespace blockwave

@@ -48,9 +48,7 @@ Executor::Executor(const Problem& problem, const Plan& plan, const TileTables& t
       line_floats_(cell_ * std::max(plane_.strips * kernels.lanes, kBundleStrips * plane_.strip_cells)),
       filter_scale_(static_cast<float>(1.0 / plan.tile.depth / plan.tile.rows / plan.tile.columns)) {}
 
-int64_t Executor::block_floats() const {
-  return cell_ * bins_ * depth_.length * problem_.inputs * plan_.block_outputs;
-}
+int64_t Executor::block_floats() const { return cell_ * bins_ * depth_.length * problem_.inputs * plan_.block_outputs; }
 
 // Runs of planes, so that a thread mostly transforms the plane that it has just fetched.
 int Executor::plane_grain(int planes) const { return std::max(grain(bins_), planes / 32); }
@@ -65,7 +63,11 @@ Executor::Channels Executor::channels_of(int64_t block) const {
 
 void Executor::transform_filters(Tensor w, Blocks blocks) const {
   const Footprint filter = tiling_.filter(w);
-  Job job{blocks.count * plan_.block_outputs, plan_.filter_work.nanoseconds() * blocks.count / block_count(), tile_floats_, line_floats_, {}};
+  Job job{blocks.count * plan_.block_outputs,
+          plan_.filter_work.nanoseconds() * blocks.count / block_count(),
+          tile_floats_,
+          line_floats_,
+          {}};
   if (!plan_.fused) {
     job.workspace_floats = cell_ * stack_plane_cells_ * problem_.inputs * filter.slots.end;
     job.scratch_floats = std::max(tile_floats_ + line_floats_, cell_ * depth_.length);
@@ -88,7 +90,11 @@ void Executor::transform_filters(Tensor w, Blocks blocks) const {
 
 void Executor::correlate(Tensor x, Blocks blocks, Tensor y) const {
   const int64_t stacks = divide_up(tiling_.count(), plan_.stacked_tiles);
-  Job job{blocks.count * stacks, plan_.tile_work.nanoseconds() * blocks.count / block_count(), tile_floats_, line_floats_, {}};
+  Job job{blocks.count * stacks,
+          plan_.tile_work.nanoseconds() * blocks.count / block_count(),
+          tile_floats_,
+          line_floats_,
+          {}};
   if (!plan_.fused) {
     const int64_t slots = int64_t{plan_.stacked_tiles} * depth_.length;
     job.workspace_floats = cell_ * stack_plane_cells_ * slots * std::max<int64_t>(problem_.inputs, plan_.block_outputs);
@@ -129,17 +135,16 @@ void Executor::correlate_fused(Owner& owner, Tensor x, Blocks blocks, Tensor y, 
     next = unit + 1 < last ? input_of(unit + 1) : Window{};
     const float* spectrum = blocks.spectra + unit / tiles * block_floats();
     const bool in_cache = unit > first && unit % tiles > 0;
-    owner.worker().ahead = lookahead(region_of(spectrum, in_cache ? 0 : block_floats()), region_of(out), region_of(next));
+    owner.worker().ahead =
+        lookahead(region_of(spectrum, in_cache ? 0 : block_floats()), region_of(out), region_of(next));
 
-    owner.phase(in.strips, strip_grain(), [&](Range strips, Worker& worker) {
-      kernels_.forward_strips(plane_, in, 1, strips, tile, worker);
-    });
+    owner.phase(in.strips, strip_grain(),
+                [&](Range strips, Worker& worker) { kernels_.forward_strips(plane_, in, 1, strips, tile, worker); });
     owner.phase({0, plane_.bands}, grain(2 * plan_.tile.columns), [&](Range bands, Worker& worker) {
       kernels_.correlate_bands(plane_, tile, in.strips, out.strips, bands, spectrum, worker);
     });
-    owner.phase(out.strips, strip_grain(), [&](Range strips, Worker& worker) {
-      kernels_.inverse_strips(plane_, tile, strips, out, worker);
-    });
+    owner.phase(out.strips, strip_grain(),
+                [&](Range strips, Worker& worker) { kernels_.inverse_strips(plane_, tile, strips, out, worker); });
   }
 }
 

@@ -14,7 +14,8 @@ struct Blocks {
 
 class Executor {
  public:
-  Executor(const Problem& problem, const Plan& plan, const TileTables& tables, const Kernels& kernels, const Crew& crew);
+  Executor(const Problem& problem, const Plan& plan, const TileTables& tables, const Kernels& kernels,
+           const Crew& crew);
 
   int64_t block_count() const { return problem_.groups * blocks_per_group_; }
   int64_t block_floats() const;
@@ -32,9 +33,11 @@ class Executor {
   int plane_grain(int planes) const;
   int strip_grain() const;
   void transform_fused_filter(Owner& owner, const Window& window, float* spectrum) const;
-  void transform_stacked_filters(Owner& owner, const Footprint& filter, Channels channels, int output, float* spectra) const;
+  void transform_stacked_filters(Owner& owner, const Footprint& filter, Channels channels, int output,
+                                 float* spectra) const;
   void correlate_fused(Owner& owner, Tensor x, Blocks blocks, Tensor y, int64_t first, int64_t last) const;
-  void correlate_stacked(Owner& owner, Tensor x, Tensor y, Channels channels, int64_t first_tile, const float* spectra) const;
+  void correlate_stacked(Owner& owner, Tensor x, Tensor y, Channels channels, int64_t first_tile,
+                         const float* spectra) const;
   void forward_plane(const Window& window, float scale, float* bins, Worker& worker) const;
   void inverse_plane(const float* bins, const Window& window, Worker& worker) const;
   float* plane_of(const Stack& stack, int64_t index) const { return stack.planes + index * stack.plane_cells * cell_; }

@@ -35,8 +35,7 @@ const Kernels& select_kernels() {
   for (const Kernels* kernels : supported_kernels()) {
     if (forced.empty() || forced == kernels->name) return *kernels;
   }
-  throw std::invalid_argument("BLOCKWAVE_CPU_ISA is '" + forced + "', but this CPU runs only: " +
-                              supported_names());
+  throw std::invalid_argument("BLOCKWAVE_CPU_ISA is '" + forced + "', but this CPU runs only: " + supported_names());
 }
 
 }  // namespace blockwave

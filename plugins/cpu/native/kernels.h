@@ -101,16 +101,14 @@ struct Kernels {
   void (*inverse_strips)(const Plane&, float* tile, Range strips, const Window&, Worker&);
 
   // `filled` and `wanted` are strips; The scratch holds one band.
-  void (*forward_bands)(const Plane&, const float* tile, Range filled, Range bands, float* bins,
-                        Worker&);
-  void (*inverse_bands)(const Plane&, const float* bins, Range bands, float* tile, Range wanted,
-                        Worker&);
-  void (*correlate_bands)(const Plane&, float* tile, Range filled, Range wanted, Range bands,
-                          const float* spectrum, Worker&);
+  void (*forward_bands)(const Plane&, const float* tile, Range filled, Range bands, float* bins, Worker&);
+  void (*inverse_bands)(const Plane&, const float* bins, Range bands, float* tile, Range wanted, Worker&);
+  void (*correlate_bands)(const Plane&, float* tile, Range filled, Range wanted, Range bands, const float* spectrum,
+                          Worker&);
 
   // Finishes the spectra of one output's filters, whose planes are on `stack`.
-  void (*filter_bins)(const Stack&, const Transform& depth, int inputs, int outputs, Range bins,
-                      float* spectra, Worker&);
+  void (*filter_bins)(const Stack&, const Transform& depth, int inputs, int outputs, Range bins, float* spectra,
+                      Worker&);
   // The scratch holds depth * (1 + tiles * (inputs + outputs)) cells.
   void (*mix_bins)(const Mix&, Range bins, Worker&);
 };

@@ -34,9 +34,7 @@ template <int Radix, bool Twiddled>
 ALWAYS_INLINE void inverse_step(Cell (&v)[Radix], const float* twiddles) {
   inverse_butterfly(v);
   if constexpr (Twiddled) {
-    UNROLL for (int q = 1; q < Radix; ++q) {
-      v[q] = times_conjugate(v[q], twiddles[2 * q - 2], twiddles[2 * q - 1]);
-    }
+    UNROLL for (int q = 1; q < Radix; ++q) { v[q] = times_conjugate(v[q], twiddles[2 * q - 2], twiddles[2 * q - 1]); }
   }
 }
 
@@ -44,8 +42,8 @@ ALWAYS_INLINE void inverse_step(Cell (&v)[Radix], const float* twiddles) {
 enum class Pass { Forward, Inverse, Correlate };
 
 template <Pass Kind, int Radix, bool Twiddled>
-__attribute__((noinline)) void run_pass(const Stage& stage, const Cell* from, Cell* to,
-                                        const Cell* spectrum, Lookahead& ahead) {
+__attribute__((noinline)) void run_pass(const Stage& stage, const Cell* from, Cell* to, const Cell* spectrum,
+                                        Lookahead& ahead) {
   // A line for every four cells asks for a tile's traffic within about one tile's time.
   constexpr int kLines = (Radix * (Kind == Pass::Correlate ? 2 : 1) * sizeof(Cell) / kCacheLine + 2) / 4;
   uintptr_t next = ahead.next, row_end = ahead.row_end;
@@ -54,7 +52,8 @@ __attribute__((noinline)) void run_pass(const Stage& stage, const Cell* from, Ce
   for (int blocks = stage.blocks; blocks > 0; --blocks) {
     for (int64_t j = 0; j < span; ++j, ++from, ++to) {
       if (next < row_end) {
-        UNROLL for (int i = 0; i < kLines; ++i) __builtin_prefetch(reinterpret_cast<const void*>(next + i * kCacheLine), 0, 2);
+        UNROLL for (int i = 0; i < kLines; ++i)
+            __builtin_prefetch(reinterpret_cast<const void*>(next + i * kCacheLine), 0, 2);
         next += kLines * kCacheLine;
       } else if (ahead.region < 3) {
         ahead.next = next;
@@ -83,11 +82,11 @@ __attribute__((noinline)) void run_pass(const Stage& stage, const Cell* from, Ce
 }
 
 template <Pass Kind, int... Radix>
-ALWAYS_INLINE void dispatch_pass(const Stage& stage, const Cell* from, Cell* to, const Cell* spectrum, Lookahead& ahead) {
-  (void)((stage.radix == Radix &&
-          (stage.twiddles ? run_pass<Kind, Radix, true>(stage, from, to, spectrum, ahead)
-                          : run_pass<Kind, Radix, false>(stage, from, to, spectrum, ahead),
-           true)) ||
+ALWAYS_INLINE void dispatch_pass(const Stage& stage, const Cell* from, Cell* to, const Cell* spectrum,
+                                 Lookahead& ahead) {
+  (void)((stage.radix == Radix && (stage.twiddles ? run_pass<Kind, Radix, true>(stage, from, to, spectrum, ahead)
+                                                  : run_pass<Kind, Radix, false>(stage, from, to, spectrum, ahead),
+                                   true)) ||
          ...);
 }
 

@@ -36,16 +36,16 @@ ALWAYS_INLINE void scatter_slots(const Cell* line, Range slots, int64_t stride, 
 }
 
 // Transforms one bin of one signal along the depth, into to[0], to[to_stride], ...
-ALWAYS_INLINE void forward_depth(const Transform& depth, const Cell* bin, int64_t stride, Range slots,
-                                 Cell* line, Cell* to, int64_t to_stride, Lookahead& ahead) {
+ALWAYS_INLINE void forward_depth(const Transform& depth, const Cell* bin, int64_t stride, Range slots, Cell* line,
+                                 Cell* to, int64_t to_stride, Lookahead& ahead) {
   if (depth.length == 1) return gather_slots(bin, stride, slots, 1, to);
   gather_slots(bin, stride, slots, depth.length, line);
   forward_line(depth, line, line, ahead);
   scatter_slots(line, {0, depth.length}, to_stride, to);
 }
 
-ALWAYS_INLINE void inverse_depth(const Transform& depth, const Cell* from, int64_t from_stride, Cell* line,
-                                 Range slots, int64_t stride, Cell* bin, Lookahead& ahead) {
+ALWAYS_INLINE void inverse_depth(const Transform& depth, const Cell* from, int64_t from_stride, Cell* line, Range slots,
+                                 int64_t stride, Cell* bin, Lookahead& ahead) {
   if (depth.length == 1) {
     __builtin_prefetch(bin + kBinsAhead, 1);
     return copy(*bin, *from);
@@ -85,7 +85,7 @@ void multiply(const Cell* x, const Cell* w, Cell* y, int inputs, int outputs, in
 
 void multiply_tiles(const Cell* x, const Cell* w, Cell* y, int inputs, int outputs, int tiles) {
   static constexpr decltype(&multiply<1>) kByTiles[kTilesPerPass] = {multiply<1>, multiply<2>, multiply<3>,
-                                                                    multiply<4>, multiply<5>, multiply<6>};
+                                                                     multiply<4>, multiply<5>, multiply<6>};
   for (int done = 0, passes = (tiles + kTilesPerPass - 1) / kTilesPerPass; passes > 0; --passes) {
     const int count = (tiles - done) / passes;
     kByTiles[count - 1](x + done, w, y + done, inputs, outputs, tiles);
@@ -93,8 +93,8 @@ void multiply_tiles(const Cell* x, const Cell* w, Cell* y, int inputs, int outpu
   }
 }
 
-void filter_bins(const Stack& stack, const Transform& depth, int inputs, int outputs, Range bins,
-                 float* spectra, Worker& worker) {
+void filter_bins(const Stack& stack, const Transform& depth, int inputs, int outputs, Range bins, float* spectra,
+                 Worker& worker) {
   const int64_t filters = int64_t{inputs} * outputs;
   for (int bin = bins.begin; bin < bins.end; ++bin) {
     for (int c = 0; c < inputs; ++c) {
@@ -132,8 +132,8 @@ void mix_bins(const Mix& mix, Range bins, Worker& worker) {
   for (int bin = bins.begin; bin < bins.end; ++bin) {
     for (int64_t signal = 0; signal < x_size;) {
       for (int t = 0; t < stack.tiles; ++t, ++signal) {
-        forward_depth(depth, bin_of(stack, signal, bin), stack.plane_cells, mix.input_slots[t], line,
-                      x + signal, x_size, worker.ahead);
+        forward_depth(depth, bin_of(stack, signal, bin), stack.plane_cells, mix.input_slots[t], line, x + signal,
+                      x_size, worker.ahead);
       }
     }
     for (int64_t d = 0; d < depth.length; ++d) {

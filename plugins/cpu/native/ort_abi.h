@@ -28,25 +28,25 @@ enum MemoryType : int { kDefaultMemory = 0 };
 
 // OrtApi is a table of function pointers that only ever grows at its end.
 // ENTRY(slot, name, result, parameters...)
-#define BLOCKWAVE_ORT_ENTRIES(ENTRY)                                                                              \
-  ENTRY(0, CreateStatus, OrtStatus*, ErrorCode, const char*)                                                      \
-  ENTRY(2, GetErrorMessage, const char*, const OrtStatus*)                                                        \
-  ENTRY(26, CreateCustomOpDomain, OrtStatus*, const char*, OrtCustomOpDomain**)                                   \
-  ENTRY(27, CustomOpDomain_Add, OrtStatus*, OrtCustomOpDomain*, const OrtCustomOp*)                               \
-  ENTRY(28, AddCustomOpDomain, OrtStatus*, OrtSessionOptions*, OrtCustomOpDomain*)                                \
-  ENTRY(51, GetTensorMutableData, OrtStatus*, OrtValue*, void**)                                                  \
-  ENTRY(61, GetDimensionsCount, OrtStatus*, const OrtTensorTypeAndShapeInfo*, size_t*)                            \
-  ENTRY(62, GetDimensions, OrtStatus*, const OrtTensorTypeAndShapeInfo*, int64_t*, size_t)                        \
-  ENTRY(65, GetTensorTypeAndShape, OrtStatus*, const OrtValue*, OrtTensorTypeAndShapeInfo**)                      \
-  ENTRY(86, KernelInfoGetAttribute_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*)                \
-  ENTRY(90, KernelContext_GetInput, OrtStatus*, const OrtKernelContext*, size_t, const OrtValue**)                \
-  ENTRY(91, KernelContext_GetOutput, OrtStatus*, OrtKernelContext*, size_t, const int64_t*, size_t, OrtValue**)   \
-  ENTRY(93, ReleaseStatus, void, OrtStatus*)                                                                      \
-  ENTRY(99, ReleaseTensorTypeAndShapeInfo, void, OrtTensorTypeAndShapeInfo*)                                      \
-  ENTRY(163, KernelInfoGetAttributeArray_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*, size_t*) \
-  ENTRY(249, KernelInfoGetConstantInput_tensor, OrtStatus*, const OrtKernelInfo*, size_t, int*, const OrtValue**) \
-  ENTRY(274, KernelContext_ParallelFor, OrtStatus*, const OrtKernelContext*, void (*)(void*, size_t), size_t,     \
-        size_t, void*)
+#define BLOCKWAVE_ORT_ENTRIES(ENTRY)                                                                                  \
+  ENTRY(0, CreateStatus, OrtStatus*, ErrorCode, const char*)                                                          \
+  ENTRY(2, GetErrorMessage, const char*, const OrtStatus*)                                                            \
+  ENTRY(26, CreateCustomOpDomain, OrtStatus*, const char*, OrtCustomOpDomain**)                                       \
+  ENTRY(27, CustomOpDomain_Add, OrtStatus*, OrtCustomOpDomain*, const OrtCustomOp*)                                   \
+  ENTRY(28, AddCustomOpDomain, OrtStatus*, OrtSessionOptions*, OrtCustomOpDomain*)                                    \
+  ENTRY(51, GetTensorMutableData, OrtStatus*, OrtValue*, void**)                                                      \
+  ENTRY(61, GetDimensionsCount, OrtStatus*, const OrtTensorTypeAndShapeInfo*, size_t*)                                \
+  ENTRY(62, GetDimensions, OrtStatus*, const OrtTensorTypeAndShapeInfo*, int64_t*, size_t)                            \
+  ENTRY(65, GetTensorTypeAndShape, OrtStatus*, const OrtValue*, OrtTensorTypeAndShapeInfo**)                          \
+  ENTRY(86, KernelInfoGetAttribute_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*)                    \
+  ENTRY(90, KernelContext_GetInput, OrtStatus*, const OrtKernelContext*, size_t, const OrtValue**)                    \
+  ENTRY(91, KernelContext_GetOutput, OrtStatus*, OrtKernelContext*, size_t, const int64_t*, size_t, OrtValue**)       \
+  ENTRY(93, ReleaseStatus, void, OrtStatus*)                                                                          \
+  ENTRY(99, ReleaseTensorTypeAndShapeInfo, void, OrtTensorTypeAndShapeInfo*)                                          \
+  ENTRY(163, KernelInfoGetAttributeArray_int64, OrtStatus*, const OrtKernelInfo*, const char*, int64_t*, size_t*)     \
+  ENTRY(249, KernelInfoGetConstantInput_tensor, OrtStatus*, const OrtKernelInfo*, size_t, int*, const OrtValue**)     \
+  ENTRY(274, KernelContext_ParallelFor, OrtStatus*, const OrtKernelContext*, void (*)(void*, size_t), size_t, size_t, \
+        void*)
 
 struct Api {
 #define BLOCKWAVE_DECLARE(slot, name, Result, ...) Result (*name)(__VA_ARGS__);

@@ -65,7 +65,8 @@ class Node {
       const auto call = [](void* erased, size_t index) {
         (*static_cast<const std::function<void(int)>*>(erased))(static_cast<int>(index));
       };
-      check(api_, api_.KernelContext_ParallelFor(context, call, count, 0, const_cast<std::function<void(int)>*>(&body)));
+      check(api_,
+            api_.KernelContext_ParallelFor(context, call, count, 0, const_cast<std::function<void(int)>*>(&body)));
     });
   }
 

@@ -6,9 +6,7 @@
 namespace blockwave {
 namespace {
 
-ALWAYS_INLINE int clamp(int value, int low, int high) {
-  return value < low ? low : value > high ? high : value;
-}
+ALWAYS_INLINE int clamp(int value, int low, int high) { return value < low ? low : value > high ? high : value; }
 
 ALWAYS_INLINE Cell* cells(float* data) { return reinterpret_cast<Cell*>(data); }
 ALWAYS_INLINE const Cell* cells(const float* data) { return reinterpret_cast<const Cell*>(data); }
@@ -40,9 +38,13 @@ ALWAYS_INLINE void for_rows(const Bundle& bundle, int index, Range rows, Visit v
 
 struct AllLanes {
   template <class Element>
-  Vec load(const Element* from) const { return blockwave::load(from); }
+  Vec load(const Element* from) const {
+    return blockwave::load(from);
+  }
   template <class Element>
-  void store(Element* to, Vec v) const { blockwave::store(to, v); }
+  void store(Element* to, Vec v) const {
+    blockwave::store(to, v);
+  }
 };
 
 // Calls move(lanes, vector, element) for each vector of the bundle that meets the tensor.
@@ -59,7 +61,8 @@ ALWAYS_INLINE void for_vectors(const Window& window, const Bundle& bundle, Move 
     for (int s = bundle.strips.begin; s * kLanes < end;) {
       const int skipped = columns.begin - s * kLanes, width = end - s * kLanes;
       if (skipped > 0 || width < kLanes) {
-        if (skipped < kLanes) for_rows<1>(bundle, s, rows, with(SomeLanes(clamp(skipped, 0, kLanes), clamp(width, 0, kLanes))));
+        if (skipped < kLanes)
+          for_rows<1>(bundle, s, rows, with(SomeLanes(clamp(skipped, 0, kLanes), clamp(width, 0, kLanes))));
         s += 1;
       } else if (width >= 4 * kLanes) {
         for_rows<4>(bundle, s, rows, with(AllLanes{}));
@@ -99,7 +102,10 @@ void store_bundle(const Window& window, const Bundle& bundle) {
 }
 
 ALWAYS_INLINE Bundle bundle_at(const Plane& plane, int first, int end, Worker& worker) {
-  return {{first, clamp(first + kBundleStrips, first, end)}, cells(worker.scratch), plane.strip_cells, plane.vertical.length};
+  return {{first, clamp(first + kBundleStrips, first, end)},
+          cells(worker.scratch),
+          plane.strip_cells,
+          plane.vertical.length};
 }
 
 void forward_strips(const Plane& plane, const Window& window, float scale, Range strips, float* tile, Worker& worker) {
@@ -125,7 +131,7 @@ void inverse_strips(const Plane& plane, float* tile, Range strips, const Window&
   }
 }
 
-template <Vec Cell::*Part>
+template <Vec Cell::* Part>
 ALWAYS_INLINE void transpose_part(const Cell* from, Cell* to) {
   Vec v[kLanes];
   load_transposed<Part>(from, v);
@@ -183,8 +189,7 @@ void scatter_band(const Plane& plane, Cell* line, int band, Range wanted, float*
   }
 }
 
-void forward_bands(const Plane& plane, const float* tile, Range filled, Range bands, float* bins,
-                   Worker& worker) {
+void forward_bands(const Plane& plane, const float* tile, Range filled, Range bands, float* bins, Worker& worker) {
   Cell* line = cells(worker.scratch);
   for (int band = bands.begin; band < bands.end; ++band) {
     gather_band(plane, tile, filled, band, line);
@@ -192,8 +197,7 @@ void forward_bands(const Plane& plane, const float* tile, Range filled, Range ba
   }
 }
 
-void inverse_bands(const Plane& plane, const float* bins, Range bands, float* tile, Range wanted,
-                   Worker& worker) {
+void inverse_bands(const Plane& plane, const float* bins, Range bands, float* tile, Range wanted, Worker& worker) {
   Cell* line = cells(worker.scratch);
   for (int c = plane.horizontal.length; c < plane.strips * kLanes; ++c) line[c] = Cell{};
   for (int band = bands.begin; band < bands.end; ++band) {
@@ -202,8 +206,8 @@ void inverse_bands(const Plane& plane, const float* bins, Range bands, float* ti
   }
 }
 
-void correlate_bands(const Plane& plane, float* tile, Range filled, Range wanted, Range bands,
-                     const float* spectrum, Worker& worker) {
+void correlate_bands(const Plane& plane, float* tile, Range filled, Range wanted, Range bands, const float* spectrum,
+                     Worker& worker) {
   Cell* line = cells(worker.scratch);
   for (int band = bands.begin; band < bands.end; ++band) {
     gather_band(plane, tile, filled, band, line);

@@ -61,7 +61,8 @@ void for_each_plan(const Problem& problem, bool constant_weight, const Kernels& 
   const auto consider = [&](Line depth, Line rows, Line columns) {
     if (1.0 * depth.length * rows.length * columns.length > most_points) return;
     if (can_fuse) visit(cost_plan(problem, constant_weight, lanes, depth, rows, columns, true));
-    if (!can_fuse || problem.outputs > 1) visit(cost_plan(problem, constant_weight, lanes, depth, rows, columns, false));
+    if (!can_fuse || problem.outputs > 1)
+      visit(cost_plan(problem, constant_weight, lanes, depth, rows, columns, false));
   };
 
   if (problem.rank > 1) {

@@ -31,8 +31,8 @@ int64_t Axis::whole_length() const {
 Problem describe_problem(const Shape& input, const Shape& weight, const Shape& pads, int64_t groups) {
   const auto require = [&](bool holds, const char* rule) {
     if (holds) return;
-    throw std::invalid_argument(std::string(rule) + " (X is " + text(input) + ", W is " + text(weight) +
-                                ", pads is " + text(pads) + ", group is " + std::to_string(groups) + ")");
+    throw std::invalid_argument(std::string(rule) + " (X is " + text(input) + ", W is " + text(weight) + ", pads is " +
+                                text(pads) + ", group is " + std::to_string(groups) + ")");
   };
   require(input.size() >= 3 && input.size() <= 5, "X must have one to three spatial axes");
   require(weight.size() == input.size(), "X and W must have the same rank");

@@ -24,11 +24,10 @@ struct Axis {
 
 struct Problem {
   int64_t batch, groups;
-  int64_t inputs, outputs;  // channels in one group
-  int rank;                 // axes of size one are dropped
+  int64_t inputs, outputs;   // channels in one group
+  int rank;                  // axes of size one are dropped
   std::array<Axis, 3> axes;  // depth, height, width; a lower rank uses the last ones
   Shape output_shape;
-
 };
 
 // Throws std::invalid_argument for anything that is not a valid Conv within the limits.

@@ -64,17 +64,13 @@ ALWAYS_INLINE Vec shuffle(Vec a, Vec b) {
 
 template <int Side>
 struct Interleave {
-  static constexpr int at(int lane) {
-    return (lane & ~3) + 2 * Side + (lane & 3) / 2 + (lane & 1) * kLanes;
-  }
+  static constexpr int at(int lane) { return (lane & ~3) + 2 * Side + (lane & 3) / 2 + (lane & 1) * kLanes; }
 };
 
 // Takes the lower or upper `Run` lanes of every 2 * Run, from a and b in turn.
 template <int Run, int Side>
 struct Exchange {
-  static constexpr int at(int lane) {
-    return (lane & ~Run) + Side * Run + (lane & Run ? kLanes : 0);
-  }
+  static constexpr int at(int lane) { return (lane & ~Run) + Side * Run + (lane & Run ? kLanes : 0); }
 };
 
 template <int Run>
@@ -108,12 +104,14 @@ ALWAYS_INLINE void transpose(Vec (&v)[kLanes]) {
   exchange_runs<4>(v);
 }
 
-template <Vec Cell::*Part>
+template <Vec Cell::* Part>
 ALWAYS_INLINE void load_transposed(const Cell* from, Vec (&v)[kLanes]) {
 #if defined(__AVX2__) && BLOCKWAVE_LANES == 8
   // Loading halves does the exchange between them without the shuffle unit.
   UNROLL for (int i = 0; i < kLanes; ++i) {
-    const auto half = [&](int row) { return _mm_load_ps(reinterpret_cast<const float*>(&(from[row].*Part)) + (i & 4)); };
+    const auto half = [&](int row) {
+      return _mm_load_ps(reinterpret_cast<const float*>(&(from[row].*Part)) + (i & 4));
+    };
     v[i] = _mm256_insertf128_ps(_mm256_castps128_ps256(half(i & 3)), half(i | 4), 1);
   }
   transpose_quads(v);

@@ -48,7 +48,8 @@ Footprint Tiling::locate(Tensor tensor, int64_t first_channel, Triple sizes, Tri
   Window& window = footprint.window;
   window.tensor = tensor.data;
   window.half = tensor.half;
-  window.origin = first_channel * footprint.channel_stride + corner[0] * footprint.slot_stride + corner[1] * sizes[2] + corner[2];
+  window.origin =
+      first_channel * footprint.channel_stride + corner[0] * footprint.slot_stride + corner[1] * sizes[2] + corner[2];
   window.row_stride = problem_.rank == 1 ? columns_ : sizes[2];
 
   const auto add = [&](Range rows, Range columns) {

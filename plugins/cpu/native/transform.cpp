@@ -16,7 +16,7 @@ struct RadixCost {
 // Cycles a cell for one twiddled pass in the L1 cache. The first column was measured with AVX2 on
 // Zen 3; the second takes the spills out of it.
 constexpr RadixCost kRadixCosts[] = {
-    {2, 3.3, 3.3}, {3, 4.3, 4.3}, {4, 4.0, 4.0},  {5, 6.2, 5.6},  {6, 5.3, 5.0},  {7, 8.6, 7.2},
+    {2, 3.3, 3.3}, {3, 4.3, 4.3}, {4, 4.0, 4.0},  {5, 6.2, 5.6},  {6, 5.3, 5.0},   {7, 8.6, 7.2},
     {8, 6.3, 5.6}, {9, 8.2, 7.0}, {10, 8.6, 7.0}, {12, 8.8, 6.8}, {16, 10.3, 7.8},
 };
 constexpr double kCallCycles = 25;
@@ -58,7 +58,8 @@ TransformTable::TransformTable(int length, double turn, int registers) : turns_{
   for (const int radix : factor(length, registers).radices) {
     const int blocks = static_cast<int>(turns_.size());
     const bool all_ones = blocks == 1 && turn == 0;
-    stages_.push_back({radix, blocks, length / blocks / radix, all_ones ? nullptr : twiddles_.data() + twiddles_.size()});
+    stages_.push_back(
+        {radix, blocks, length / blocks / radix, all_ones ? nullptr : twiddles_.data() + twiddles_.size()});
     std::vector<double> roots;
     for (const double block : turns_) {
       for (int q = 0; q < radix; ++q) {

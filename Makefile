@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export ORT_DISABLE_TELEMETRY := 1
+
+# TensorRT needs a GPU even to build an engine. TensorRT-RTX does not.
+TENSORRT := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),tensorrt,rtx)
+NATIVE := $(wildcard plugins/cpu/native/*)
+PACKAGES := cli export models plugins runtime
+ORT_HEADERS := build/onnxruntime/include/onnxruntime/core/session
+
+.PHONY: demo test lint pytest ort-headers fit-costs
+
+demo: .venv/installed
+	$(BIN)/python scripts/demo.py
+
+test: lint pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@# mypy cannot follow the mapping of folders to packages, so it gets a tree of links.
+	@rm -rf build/mypy && mkdir -p build/mypy/blockwave
+	@ln -s $(abspath $(wildcard core/*.py) core/py.typed $(PACKAGES)) build/mypy/blockwave
+	MYPYPATH=build/mypy $(BIN)/mypy --strict -p blockwave
+
+pytest: .venv/installed ort-headers
+	BLOCKWAVE_ORT_HEADERS=$(wildcard $(ORT_HEADERS)) $(BIN)/pytest -n 2 --dist loadfile
+
+# For the test of our declarations of ONNX Runtime's ABI, which skips without them.
+ort-headers:
+	@if [ ! -d $(ORT_HEADERS) ] && command -v micromamba >/dev/null; then \
+		micromamba create -q -y -p "$(CURDIR)/build/onnxruntime" -c conda-forge --no-deps 'onnxruntime-cpp=*=*cpu*'; \
+	fi
+
+# Times the planner's candidates on this CPU, and prints weights for cost_model.cpp.
+fit-costs: .venv/installed
+	$(BIN)/python -m benchmarks.fit_costs
+
+.venv/installed: pyproject.toml setup.py constraints.txt $(NATIVE)
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt torch
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev,$(TENSORRT)]'
+	touch $@

@@ -1,0 +1,3 @@
+from blockwave.cli import main
+
+main()

@@ -1,0 +1,122 @@
+"""Tensors in files: NumPy's formats and images."""
+
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from blockwave._errors import InputError, explained
+from blockwave._files import replacing
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+@dataclass(frozen=True)
+class Given:
+    """One input as it was read. An image is (1, channels, height, width), from 0 to 1."""
+
+    name: str | None
+    array: np.ndarray
+    source: Path
+    is_image: bool = False
+
+    def readings(self) -> list[tuple[np.ndarray, str | None]]:
+        """What the file could be meant as, likeliest first, each with a note if it is not as stored."""
+        array, source = self.array, self.source
+        if not self.is_image:
+            return [(array, None), (array[None], f"added a batch axis to {source}")]
+        if array.shape[1] in (2, 4):
+            return [(array, None)]
+        if array.shape[1] == 1:
+            return [(array, None), (array.repeat(3, 1), f"repeated the grey of {source} in three channels")]
+        if (array == array[:, :1]).all():
+            return [(array, None), (array[:, :1], None)]
+        return [(array, None), (np.einsum("nchw,c->nhw", array, _LUMA)[:, None], f"took the luma of {source}")]
+
+    def doubt(self) -> str:
+        """Why an image may fit no model that takes plain ones."""
+        transparent = self.is_image and self.array.shape[1] in (2, 4)
+        return f"; {self.source} has transparent pixels, so put it on a background first" if transparent else ""
+
+
+def read_inputs(texts: Sequence[str]) -> list[Given]:
+    given = []
+    for text in texts:
+        name, _, rest = text.partition("=")
+        named = bool(rest) and not Path(text).exists()
+        found = _read(Path(rest if named else text))
+        if named and len(found) > 1:
+            raise InputError(f"{rest} holds {len(found)} arrays, so it cannot be the one input '{name}'")
+        given += [Given(name, one.array, one.source, one.is_image) for one in found] if named else found
+    return given
+
+
+def _read(path: Path) -> list[Given]:
+    with explained(f"cannot read {path}"), path.open("rb") as file:
+        if path.suffix.lower() == ".npy":
+            return [Given(None, _numeric(np.lib.format.read_array(file)), path)]
+        if path.suffix.lower() == ".npz":
+            # np.savez calls the arrays that it is given by position arr_0, arr_1 and so on.
+            arrays = np.lib.npyio.NpzFile(file).items()
+            return [Given(None if k == f"arr_{i}" else k, _numeric(v), path) for i, (k, v) in enumerate(arrays)]
+        if path.suffix.lower() not in Image.registered_extensions():
+            raise ValueError("inputs are .npy files, .npz files or images")
+        return [Given(None, _pixels(Image.open(file)), path, is_image=True)]
+
+
+def _numeric(array: np.ndarray) -> np.ndarray:
+    if array.dtype.kind not in "biufc":
+        raise ValueError(f"it holds {array.dtype}, not numbers")
+    return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
+
+
+def _pixels(stored: Image.Image) -> np.ndarray:
+    if stored.format != "MPO" and getattr(stored, "n_frames", 1) > 1:  # a phone's JPEG may carry previews
+        raise ValueError("it holds several pictures; save a stack as .npy")
+    image = ImageOps.exif_transpose(stored)
+    if image.mode == "I":
+        raise ValueError("its 32-bit pixels have no agreed white; save it in 8 or 16 bits, or as .npy")
+    if image.mode.startswith("I;16") or image.mode == "F":
+        return (np.asarray(image, np.float32) / np.float32(1 if image.mode == "F" else 65535))[None, None]
+    pixels = np.asarray(image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA"))
+    opaque = (pixels[..., -1] == 255).all()
+    return np.ascontiguousarray((pixels[..., :-1] if opaque else pixels).transpose(2, 0, 1)[None] / np.float32(255))
+
+
+def to_image(array: np.ndarray) -> Image.Image:
+    """One (channels, height, width) picture from 0 to 1, clipped and rounded to 8 bits."""
+    planes = array.reshape(array.shape[-3:]) if array.shape[:-3] == (1,) else array
+    if planes.ndim != 3 or len(planes) not in (1, 3, 4) or planes.dtype.kind in "iuc":
+        raise InputError(f"a {array.dtype} output of shape {array.shape} is not one picture; save it as .npy")
+    if np.isnan(planes).any():
+        raise InputError("the output holds NaN, which a picture would hide; save it as .npy")
+    pixels = (planes.astype(np.float32).clip(0, 1) * 255).round().astype(np.uint8)
+    return Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
+
+
+def check_output_path(path: Path, count: int) -> None:
+    suffix = path.suffix.lower()
+    if suffix not in (".npy", ".npz", *Image.registered_extensions()):
+        raise InputError(f"cannot write {path}: outputs are .npy files, .npz files or images")
+    if count > 1 and suffix != ".npz":
+        raise InputError(f"the model has {count} outputs, so {path} must be a .npz file")
+
+
+def write_outputs(path: Path, outputs: Mapping[str, np.ndarray]) -> None:
+    # NumPy's format has no bfloat16.
+    arrays = {k: v.astype(np.float32) if v.dtype.name == "bfloat16" else v for k, v in outputs.items()}
+    with replacing(path) as staged:
+        if path.suffix.lower() == ".npz":
+            # Not np.savez, which would take an output called `file` for its own argument.
+            with zipfile.ZipFile(staged, "w") as archive:
+                for name, array in arrays.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, array)
+        elif path.suffix.lower() == ".npy":
+            with staged.open("wb") as file:
+                np.save(file, next(iter(arrays.values())))
+        else:
+            to_image(*arrays.values()).save(staged)

@@ -1,0 +1,89 @@
+"""Options that several commands share."""
+
+import ast
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+MODEL_HELP = "MODEL is module:factory, file.py:factory, a .pt2 file, or a bundled name: restore or csnet."
+
+
+@dataclass(frozen=True)
+class DynamicAxis:
+    input: str | None
+    axis: int
+    minimum: int | None
+    maximum: int | None
+
+
+def _parse_dynamic(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> list[DynamicAxis]:
+    axes = []
+    for text in texts:
+        if not (match := re.fullmatch(r"(?:(.+):)?(-?\d+)(?:=(\d+)?\.\.(\d+)?)?", text)):
+            raise click.BadParameter(f"'{text}' is not like 0, 2=64..1024 or x:0=1..8")
+        axes.append(DynamicAxis(match[1], int(match[2]), *(int(n) if n else None for n in (match[3], match[4]))))
+    return axes
+
+
+def _parse_arguments(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, Any]:
+    arguments = {}
+    for name, equals, text in (text.partition("=") for text in texts):
+        if not equals:
+            raise click.BadParameter(f"'{name}' is not like NAME=VALUE")
+        try:
+            arguments[name] = ast.literal_eval(text)
+        except (ValueError, SyntaxError):
+            arguments[name] = text
+    return arguments
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    def decorate(command: _Command) -> _Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+inputs = click.option(
+    "--input", "-i", "input_files", multiple=True, required=True, metavar="[NAME=]FILE",
+    help="A .npy file, an image, or a .npz of several inputs. Repeat it for more.",
+)  # fmt: skip
+
+model = _together(
+    click.argument("model_name", metavar="MODEL"),
+    click.option("--weights", "-w", type=FILE, help="A .safetensors, .pt or .pth checkpoint."),
+    click.option("--weights-key", metavar="KEY", help="Which entry of the checkpoint holds the weights."),
+    click.option(
+        "--arg", "arguments", multiple=True, callback=_parse_arguments, metavar="NAME=VALUE",
+        help="An argument for the factory: a Python literal, or text.",
+    ),
+    inputs,
+)  # fmt: skip
+
+exporting = _together(
+    click.option(
+        "--dynamic", "-d", multiple=True, callback=_parse_dynamic, metavar="[INPUT:]AXIS[=MIN..MAX]",
+        help="Let an axis change in size, such as 0=1..8. An engine needs the MAX.",
+    ),
+    click.option(
+        "--dtype", type=click.Choice(["float32", "float16", "bfloat16"]), help="Cast the model to this precision."
+    ),
+)  # fmt: skip
+
+tf32 = click.option("--tf32", is_flag=True, help="Let TensorRT round float32 products to three digits, for speed.")
+tolerance = click.option(
+    "--tolerance", type=click.FloatRange(min=0), help="The relative error allowed. By default it fits the dtype."
+)
+threads = click.option("--threads", type=click.IntRange(min=1), help="CPU threads. By default, one a core.")
+backend = click.option(
+    "--backend", type=click.Choice(["auto", "cpu", "cuda", "tensorrt"]), default="auto", show_default=True
+)

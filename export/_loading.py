@@ -1,0 +1,107 @@
+"""Makes a model from the way that a command line names it."""
+
+import functools
+import importlib.machinery
+import importlib.util
+import inspect
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import nn
+
+from blockwave._errors import InputError, explained
+from blockwave.export._diagnosis import diagnosed
+from blockwave.export._weights import load_weights
+from blockwave.models import CSNet
+from blockwave.models._restore import trained_restore
+
+_FORMS = "module:factory, file.py:factory, a .pt2 file, restore or csnet"
+
+
+def load_model(
+    name: str, weights: Path | None = None, weights_key: str | None = None, arguments: Mapping[str, Any] = {}
+) -> nn.Module:
+    if name == "csnet" and weights is None:
+        raise InputError("csnet has no bundled weights; give its authors' .mat file, or a checkpoint, as --weights")
+    if name == "csnet" and weights is not None and weights.suffix.lower() == ".mat":
+        return CSNet.from_matconvnet(weights)
+    # Seeded, so that separate commands make the same model even where weights are left random.
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        model = _open_program(Path(name)) if name.lower().endswith(".pt2") else _construct(name, arguments)
+    if weights is not None:
+        load_weights(model, weights, weights_key)
+    return model
+
+
+def _construct(name: str, arguments: Mapping[str, Any]) -> nn.Module:
+    bundled: dict[str, Any] = {"restore": trained_restore, "csnet": CSNet}
+    source, _, attribute = name.rpartition(":")
+    if name not in bundled and not (source and attribute):
+        weights = Path(name).suffix.lower() in (".pt", ".pth", ".ckpt", ".safetensors")
+        raise InputError(f"the model '{name}' must be {_FORMS}" + "; a checkpoint goes in --weights" * weights)
+    with diagnosed(f"cannot make the model {name}"):
+        factory = bundled.get(name) or functools.reduce(getattr, attribute.split("."), _import(source))
+        model = factory if isinstance(factory, nn.Module) else _call(factory, arguments)
+        if not isinstance(model, nn.Module):
+            raise InputError(f"it gives a {type(model).__name__}, not a torch.nn.Module")
+    return model
+
+
+def _call(factory: Any, arguments: Mapping[str, Any]) -> Any:
+    try:
+        inspect.signature(factory).bind(**arguments)
+    except TypeError as error:
+        raise InputError(f"{error}; arguments are given as --arg NAME=VALUE") from None
+    return factory(**arguments)
+
+
+def _import(source: str) -> ModuleType:
+    """As `python -m module` and `python file.py` would, so that the model's own imports work."""
+    if not source.lower().endswith(".py"):
+        sys.path.insert(0, str(Path.cwd()))
+        return importlib.import_module(source)
+    path = Path(source).resolve(strict=True)
+    sys.path.insert(0, str(path.parent))
+    name = f"blockwave_model_{path.stem}"
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
+
+
+class _Program(nn.Module):
+    """An exported program that takes by position, and under their names, all that it was exported with."""
+
+    def __init__(self, program: torch.export.ExportedProgram) -> None:
+        super().__init__()
+        for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten._assert_tensor_metadata.default):
+            program.graph.erase_node(node)  # they would forbid a cast
+        self.module = program.module()
+        names = list(inspect.signature(self.module.forward).parameters)
+        keywords = program.call_spec.in_spec.child(1).context
+
+        def forward(*values: Any) -> Any:
+            count = len(values) - len(keywords)
+            return self.module(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
+
+        parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names]
+        forward.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        self.forward = forward
+
+
+def _open_program(path: Path) -> nn.Module:
+    with explained(f"cannot read {path}"), path.open("rb") as file, diagnosed(f"cannot read {path} as a .pt2 file"):
+        program = torch.export.load(file)
+    for node in program.graph.nodes:
+        schema = getattr(node.target, "_schema", None)
+        given = dict(zip((argument.name for argument in schema.arguments), node.args, strict=False)) if schema else {}
+        if any((given | node.kwargs).get(flag) is True for flag in ("train", "training")):
+            raise InputError(f"{path} was captured in training mode; call model.eval() before torch.export.export")
+    return _Program(program)
