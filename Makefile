@@ -8,10 +8,23 @@ NATIVE := $(wildcard plugins/cpu/native/*)
 PACKAGES := cli export models plugins runtime
 ORT_HEADERS := build/onnxruntime/include/onnxruntime/core/session
 
-.PHONY: demo test lint pytest ort-headers fit-costs
+.PHONY: demo serve bench bench-serving gpu-check test lint pytest ort-headers fit-costs
 
 demo: .venv/installed
 	$(BIN)/python scripts/demo.py
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks.convolution
+	$(BIN)/python -m benchmarks.rearrangement
+
+serve: .venv/installed
+	$(BIN)/python -m scripts.serve
+
+bench-serving: .venv/installed
+	$(BIN)/python -m benchmarks.serving
+
+gpu-check: .venv/installed
+	$(BIN)/python scripts/gpu_check.py
 
 test: lint pytest
 

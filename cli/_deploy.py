@@ -21,15 +21,14 @@ from blockwave.cli._export import export_model, open_model
 @_options.tolerance
 def command(
     out: Path,
-    dynamic: list[_options.DynamicAxis],
-    dtype: str | None,
+    how: _options.Exporting,
     no_engine: bool,
     tf32: bool,
     threads: int | None,
     tolerance: float | None,
     **source: Any,
 ) -> None:
-    """Export, build an engine, and validate on every back end that can run."""
+    """Export, build and validate on each back end."""
     from blockwave._files import staging
     from blockwave.cli._trials import Trials, Verdict
 
@@ -37,7 +36,7 @@ def command(
     trials = Trials(model, example, threads, tolerance)
     # Nothing reaches the folder until all of it is made.
     with staging(out) as folder:
-        export_model(model, example, folder / "model.onnx", dynamic, dtype)
+        export_model(model, example, folder / "model.onnx", how)
         trials.try_engine(folder / "model.onnx", not no_engine, tf32, out / "timing.cache")
         trials.try_onnx_runtime(folder / "model.onnx")
         trials.write_report(folder / "report.json", source["model_name"])

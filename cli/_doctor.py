@@ -11,7 +11,7 @@ _PACKAGES = ("blockwave", "torch", "onnx", "onnxscript", "onnxruntime", "onnxrun
 
 @click.command("doctor")
 def command() -> None:
-    """Say what is installed, what can run here, and how to get the rest."""
+    """Say what can run here, and how to get the rest."""
     import tempfile
 
     with step("Trying each back end"), tempfile.TemporaryDirectory() as folder:

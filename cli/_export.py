@@ -25,21 +25,19 @@ def open_model(
         return model, example_arguments(model, given)
 
 
-def export_model(
-    model: "nn.Module", example: tuple[Any, ...], path: Path, dynamic: list[_options.DynamicAxis], dtype: str | None
-) -> None:
+def export_model(model: "nn.Module", example: tuple[Any, ...], path: Path, how: _options.Exporting) -> None:
     with step("Exporting"):
         from blockwave.cli._examples import dynamic_shapes
         from blockwave.export import export
 
-        export(model, example, path, dynamic_shapes(model, example, dynamic), dtype)
+        export(model, example, path, dynamic_shapes(model, example, how.dynamic), how.dtype, how.portable)
 
 
 @click.command("export", epilog=_options.MODEL_HELP)
 @_options.model
 @click.option("--out", "-o", type=_options.FILE, required=True, help="The ONNX file to write.")
 @_options.exporting
-def command(out: Path, dynamic: list[_options.DynamicAxis], dtype: str | None, **source: Any) -> None:
+def command(out: Path, how: _options.Exporting, **source: Any) -> None:
     """Write a model as an ONNX file."""
-    export_model(*open_model(**source), out, dynamic, dtype)
+    export_model(*open_model(**source), out, how)
     click.echo(f"wrote {out}")

@@ -1,9 +1,10 @@
 """Options that several commands share."""
 
 import ast
+import functools
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -53,10 +54,12 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Comman
     return decorate
 
 
-inputs = click.option(
-    "--input", "-i", "input_files", multiple=True, required=True, metavar="[NAME=]FILE",
-    help="A .npy file, an image, or a .npz of several inputs. Repeat it for more.",
-)  # fmt: skip
+def inputs(required: bool = True) -> Callable[[_Command], _Command]:
+    return click.option(
+        "--input", "-i", "input_files", multiple=True, required=required, metavar="[NAME=]FILE",
+        help="A .npy file, an image, or a .npz of several inputs. Repeat it for more.",
+    )  # fmt: skip
+
 
 model = _together(
     click.argument("model_name", metavar="MODEL"),
@@ -66,10 +69,10 @@ model = _together(
         "--arg", "arguments", multiple=True, callback=_parse_arguments, metavar="NAME=VALUE",
         help="An argument for the factory: a Python literal, or text.",
     ),
-    inputs,
+    inputs(),
 )  # fmt: skip
 
-exporting = _together(
+_EXPORT_OPTIONS = _together(
     click.option(
         "--dynamic", "-d", multiple=True, callback=_parse_dynamic, metavar="[INPUT:]AXIS[=MIN..MAX]",
         help="Let an axis change in size, such as 0=1..8. An engine needs the MAX.",
@@ -77,7 +80,26 @@ exporting = _together(
     click.option(
         "--dtype", type=click.Choice(["float32", "float16", "bfloat16"]), help="Cast the model to this precision."
     ),
+    click.option("--portable", is_flag=True, help="Write only standard nodes, which need no plugin or library."),
 )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Exporting:
+    dynamic: list[DynamicAxis]
+    dtype: str | None
+    portable: bool
+
+
+def exporting(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options of an export, and hands them to the command as its one argument `how`."""
+
+    @functools.wraps(command)
+    def gathering(**options: Any) -> None:
+        command(how=Exporting(*(options.pop(field.name) for field in fields(Exporting))), **options)
+
+    return _EXPORT_OPTIONS(gathering)
+
 
 tf32 = click.option("--tf32", is_flag=True, help="Let TensorRT round float32 products to three digits, for speed.")
 tolerance = click.option(

@@ -8,7 +8,7 @@ from blockwave.cli._console import step
 
 @click.command("run")
 @click.argument("file", type=_options.FILE)
-@_options.inputs
+@_options.inputs()
 @click.option("--out", "-o", type=_options.FILE, required=True, help="A .npy file, a .npz file or an image.")
 @_options.backend
 @_options.threads

@@ -67,8 +67,7 @@ class Trials:
             verdict = Verdict.NOT_RUN if isinstance(error, UnavailableError) else Verdict.FAILED
             self.results.append(Trial("tensorrt", verdict, reason=_without_folder(error, source)))
             return
-        implementation = "plugin" if Manifest.read(engine).plugin_layers else "standard"
-        self._try("tensorrt", engine, Verdict.BUILT, implementation)
+        self._try("tensorrt", engine, Verdict.BUILT, Manifest.read(engine).implementation)
 
     def try_onnx_runtime(self, source: Path) -> None:
         for backend in ("cuda", "cpu"):

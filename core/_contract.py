@@ -16,6 +16,8 @@ DOMAIN = "ai.blockwave"
 OP_TYPE = "FftConv"
 VERSION = 1
 MAX_SPATIAL_AXES = 3
+# A metadata key, present where FftConv nodes have been replaced with standard ones.
+PORTABLE_KEY = "blockwave.portable"
 
 
 def opset_for(dtype: str) -> int:
@@ -84,6 +86,13 @@ def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
 def fft_conv_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     bodies = [graph.node for graph in graphs_in(model.graph)] + [f.node for f in model.functions]
     return [node for body in bodies for node in body if (node.domain, node.op_type) == (DOMAIN, OP_TYPE)]
+
+
+def implementation_of(model: onnx.ModelProto, with_nodes: str) -> str:
+    """What a session reports: `with_nodes` names its back end's way to run FftConv."""
+    if fft_conv_nodes(model):
+        return with_nodes
+    return "portable" if any(entry.key == PORTABLE_KEY for entry in model.metadata_props) else "standard"
 
 
 def check_nodes(model: onnx.ModelProto) -> None:

@@ -102,6 +102,10 @@ class Signature:
         return cls(inputs, outputs, axes, content["conditions"])
 
 
+def usual_sizes(axes: Mapping[str, Axis]) -> dict[str, int]:
+    return {name: axis.usual for name, axis in axes.items() if axis.usual}
+
+
 def describe_shape(shape: Sequence[int | str]) -> str:
     return f"({', '.join(map(str, shape))})"
 

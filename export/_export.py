@@ -10,7 +10,7 @@ from blockwave import _contract
 from blockwave._files import StrPath
 from blockwave._modules import Call, evaluating
 from blockwave._onnx_files import write_model
-from blockwave._signature import write_metadata
+from blockwave._signature import usual_sizes, write_metadata
 from blockwave.export import _onnx_passes
 from blockwave.export._capture import capture, sizes_of_one_stay_dynamic
 from blockwave.export._constants import fold_constants
@@ -20,16 +20,23 @@ from blockwave.export._lowering import lower
 from blockwave.export._naming import input_names, output_names
 from blockwave.export._precision import cast_model, cast_tensor, parse_dtype, refuse_float64
 from blockwave.export._ranges import Limits
+from blockwave.plugins.portable._passes import replace_fft_convs
 
 
 def export(
-    model: nn.Module, args: Any, path: StrPath, dynamic_shapes: Any = None, dtype: torch.dtype | str | None = None
+    model: nn.Module,
+    args: Any,
+    path: StrPath,
+    dynamic_shapes: Any = None,
+    dtype: torch.dtype | str | None = None,
+    portable: bool = False,
 ) -> None:
     """Write `model`, in evaluation mode, as an ONNX file. The model itself is left as it was.
 
     `args` are example arguments of `forward`. Their tensors become the file's inputs, and anything
     else is fixed. `dynamic_shapes` is as in `torch.export.export`; a string also names an axis.
-    `dtype` casts floating-point weights and inputs, as `model.to(dtype)` would.
+    `dtype` casts floating-point weights and inputs, as `model.to(dtype)` would. `portable` writes
+    FFT convolutions as standard nodes, for runtimes that cannot load blockwave's code.
     """
     precision = parse_dtype(dtype)
     call = Call(args)
@@ -50,6 +57,8 @@ def export(
         assert translated is not None
         axes, conditions, formulas = limits.solve(lowered)
         graph = _onnx_passes.finish(translated.model, inputs, outputs, captured.labels, formulas)
+        if portable:
+            replace_fft_convs(graph, usual_sizes(axes))
 
     proto = ir.to_proto(graph)
     if _contract.fft_conv_nodes(proto):

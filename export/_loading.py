@@ -7,7 +7,7 @@ import inspect
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 import torch
@@ -87,13 +87,13 @@ class _Program(nn.Module):
         names = list(inspect.signature(self.module.forward).parameters)
         keywords = program.call_spec.in_spec.child(1).context
 
-        def forward(*values: Any) -> Any:
+        def forward(self: _Program, *values: Any) -> Any:
             count = len(values) - len(keywords)
             return self.module(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
 
-        parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names]
+        parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in ["self", *names]]
         forward.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        self.forward = forward
+        self.forward = MethodType(forward, self)
 
 
 def _open_program(path: Path) -> nn.Module:

@@ -79,6 +79,8 @@ def _name_axes(model: ir.Model, axes: Mapping[str, str]) -> None:
     def renamed(size: int | ir.SymbolicDim) -> int | str | None:
         if isinstance(size, int) or size.value is None:
             return size if isinstance(size, int) else None
+        if size.value.isdigit():
+            return int(size.value)
         return axes.get(size.value) or re.sub(r"\bs\d+\b", lambda found: axes.get(found[0], found[0]), size.value)
 
     for value in values_of(model):

@@ -1,6 +1,5 @@
 """The ONNX form of each of blockwave's operations."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,17 +10,12 @@ from torch.nn import functional
 
 from blockwave import _contract
 from blockwave._errors import InputError
-from blockwave.models import _rearrange
-from blockwave.models._checks import is_one
+from blockwave.export._nodes import onnx_node
+from blockwave.export._rearrangements import depth_to_space, space_to_depth
 from blockwave.models._fft_conv import torch_padding
 
 # FftConv for each index of a further first axis. A later pass makes it a Scan.
 FFT_CONV_EACH = "FftConvEach"
-
-
-def _node(op: str, inputs: Sequence[Tensor], attributes: dict[str, Any], shape: Sequence[int]) -> Tensor:
-    version = _contract.VERSION if op.startswith(_contract.DOMAIN) else None
-    return torch.onnx.ops.symbolic(op, inputs, attributes, dtype=inputs[0].dtype, shape=shape, version=version)
 
 
 def _fft_conv(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -> Tensor:
@@ -35,37 +29,17 @@ def _fft_conv(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -> Ten
     fixed = int(group.node.expr.as_coeff_Mul()[0]) if isinstance(group, torch.SymInt) else group
     attributes = _contract.attributes([int(pad) for pad in pads], fixed, constant_weight=False)
     if is_concrete_int(group):
-        return _node(f"{_contract.DOMAIN}::{_contract.OP_TYPE}", [x, weight], attributes, shape)
+        return onnx_node(f"{_contract.DOMAIN}::{_contract.OP_TYPE}", [x, weight], attributes, shape)
 
     # Each batch item has its own kernel. `group` is an attribute, so its dynamic factor is a loop.
     count, inputs, outputs = group // fixed, weight.shape[1] * fixed, weight.shape[0] // group * fixed
     operands = [x.unflatten(1, (count, inputs)).transpose(0, 1), weight.unflatten(0, (count, outputs))]
-    each = _node(f"{_contract.DOMAIN}::{FFT_CONV_EACH}", operands, attributes, [count, shape[0], outputs, *sizes])
+    each = onnx_node(f"{_contract.DOMAIN}::{FFT_CONV_EACH}", operands, attributes, [count, shape[0], outputs, *sizes])
     return each.transpose(0, 1).reshape(shape)
-
-
-def _has_standard_node(x: Tensor, block: Sequence[int], column_major: bool) -> bool:
-    square = len(block) == 2 and block[0] == block[1]
-    return square and x.ndim == 4 and not column_major and x.dtype in (torch.float32, torch.float16)
-
-
-def _space_to_depth(x: Tensor, block: Sequence[int], order: str, column_major: bool) -> Tensor:
-    # ONNX's node has DCR order. Opset 28 adds CRD, which TensorRT silently reads as DCR.
-    if _has_standard_node(x, block, column_major) and (order == "dcr" or is_one(x.shape[1])):
-        shape = [x.shape[0], x.shape[1] * math.prod(block), x.shape[2] // block[0], x.shape[3] // block[1]]
-        return _node("SpaceToDepth", [x], {"blocksize": block[0]}, shape)
-    return _rearrange.space_to_depth(x, block, order, column_major)
-
-
-def _depth_to_space(x: Tensor, block: Sequence[int], order: str, column_major: bool) -> Tensor:
-    if _has_standard_node(x, block, column_major):
-        shape = [x.shape[0], x.shape[1] // math.prod(block), x.shape[2] * block[0], x.shape[3] * block[1]]
-        return _node("DepthToSpace", [x], {"blocksize": block[0], "mode": order.upper()}, shape)
-    return _rearrange.depth_to_space(x, block, order, column_major)
 
 
 RULES: dict[Any, Callable[..., Any]] = {
     torch.ops.blockwave.fft_conv.default: _fft_conv,
-    torch.ops.blockwave.space_to_depth.default: _space_to_depth,
-    torch.ops.blockwave.depth_to_space.default: _depth_to_space,
+    torch.ops.blockwave.space_to_depth.default: space_to_depth,
+    torch.ops.blockwave.depth_to_space.default: depth_to_space,
 }

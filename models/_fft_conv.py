@@ -43,7 +43,8 @@ def _correlate(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -> Te
     precision = torch.promote_types(x.dtype, torch.float32)
 
     signal = torch.fft.rfftn(functional.pad(x.to(precision), torch_padding([*pads[:rank], *ends])), dim=axes)
-    filters = torch.fft.rfftn(weight.to(precision), lengths, axes).conj()
+    # Not conj(), which only sets a flag that is ignored inside a custom op under torch.compile.
+    filters = torch.fft.rfftn(weight.to(precision), lengths, axes).conj_physical()
     signal, filters = signal.unflatten(1, (group, -1)), filters.unflatten(0, (group, -1))
     if weight.shape[1] == 1:
         product = signal * filters.squeeze(2)

@@ -15,7 +15,7 @@ from blockwave.models._checks import require
 Order = Literal["crd", "dcr"]
 
 
-def _permutation(rank: int, order: str, column_major: bool) -> list[int]:
+def depth_side_axes(rank: int, order: str, column_major: bool) -> list[int]:
     """From (item, channel, block 0, offset 0, block 1, offset 1, ...) to the depth side's axes."""
     offsets = list(range(3, 2 + 2 * rank, 2))[:: -1 if column_major else 1]
     return [0, *([1, *offsets] if order == "crd" else [*offsets, 1]), *range(2, 2 + 2 * rank, 2)]
@@ -25,7 +25,7 @@ def space_to_depth(x: Tensor, block: Sequence[int], order: str, column_major: bo
     *leading, channels = x.shape[: -len(block)]
     blocks = [size // side for size, side in zip(x.shape[-len(block) :], block, strict=True)]
     split = x.reshape(math.prod(leading), channels, *[n for pair in zip(blocks, block, strict=True) for n in pair])
-    moved = split.permute(_permutation(len(block), order, column_major))
+    moved = split.permute(depth_side_axes(len(block), order, column_major))
     return moved.clone(memory_format=torch.contiguous_format).view(*leading, channels * math.prod(block), *blocks)
 
 
@@ -33,7 +33,7 @@ def depth_to_space(x: Tensor, block: Sequence[int], order: str, column_major: bo
     *leading, depth = x.shape[: -len(block)]
     channels, blocks = depth // math.prod(block), list(zip(x.shape[-len(block) :], block, strict=True))
     sizes = [math.prod(leading), channels, *[n for pair in blocks for n in pair]]
-    permutation = _permutation(len(block), order, column_major)
+    permutation = depth_side_axes(len(block), order, column_major)
     split = x.reshape([sizes[axis] for axis in permutation])
     moved = split.permute([permutation.index(axis) for axis in range(len(sizes))])
     return moved.clone(memory_format=torch.contiguous_format).view(

@@ -52,8 +52,9 @@ def build_engine(
         if plan is None:
             raise watch.error("the builder gave no reason")
         staged.write_bytes(plan)
+        plugin_use = _contract.implementation_of(model, "plugin"), count_plugin_layers(network)
         digests = file_digest(staged), file_digest(source)
-        Manifest(trt.__name__, trt.__version__, *digests, count_plugin_layers(network), tf32, signature).write(staged)
+        Manifest(trt.__name__, trt.__version__, *digests, *plugin_use, tf32, signature).write(staged)
     if timing_cache is not None and cache is not None:
         with replacing(timing_cache) as staged:
             staged.write_bytes(cache.serialize())
@@ -102,7 +103,8 @@ def _configure(builder: Any, signature: Signature, tf32: bool) -> Any:
 
 
 def _attach_timing_cache(config: Any, path: StrPath | None) -> Any:
-    if path is None:
+    # TensorRT-RTX picks its kernels when an engine is opened, so a build has nothing to time.
+    if path is None or import_tensorrt().__name__ == "tensorrt_rtx":
         return None
     with explained(f"cannot read {path}"):
         stored = Path(path).read_bytes() if Path(path).exists() else b""

@@ -39,8 +39,7 @@ class EngineSession(Session):
         self._gpu = current_gpu()
         self._lock = threading.Lock()
         self._runners: dict[bool, Any] = {}
-        implementation = "plugin" if manifest.plugin_layers else "standard"
-        super().__init__(manifest.signature, "tensorrt", implementation, manifest.tf32)
+        super().__init__(manifest.signature, "tensorrt", manifest.implementation, manifest.tf32)
 
     def _run_on_host(self, feeds: dict[str, np.ndarray]) -> Sequence[np.ndarray]:
         # The runner has bfloat16 only as torch tensors.

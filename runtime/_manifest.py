@@ -27,6 +27,7 @@ class Manifest:
     package_version: str
     engine_sha256: str
     onnx_sha256: str
+    implementation: str
     plugin_layers: int
     tf32: bool
     # Its ranges are the engine's, which may be narrower than the ONNX file's.

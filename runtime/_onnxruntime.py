@@ -1,6 +1,7 @@
 """Sessions on ONNX Runtime's CPU and CUDA providers."""
 
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from blockwave._contract import fft_conv_nodes
-from blockwave._errors import BlockwaveError, InputError, UnavailableError, summarize
+from blockwave._contract import fft_conv_nodes, implementation_of
+from blockwave._errors import BlockwaveError, InputError, UnavailableError, explained, summarize
 from blockwave._onnx_files import read_model
-from blockwave._signature import read_signature
+from blockwave._signature import Signature, read_signature, usual_sizes
 from blockwave.plugins import cpu
 from blockwave.runtime._devices import await_torch, current_gpu, require_gpu
 from blockwave.runtime._session import Session
@@ -28,6 +29,18 @@ def _translated(context: str, kind: type[BlockwaveError]) -> Iterator[None]:
         raise kind(
             f"{context}: {re.sub(r'^.ONNXRuntimeError. : [0-9]+ : [A-Z_]+ : ', '', summarize(error))}"
         ) from error
+
+
+def _write_portable(path: Path, signature: Signature, folder: Path) -> Path:
+    import onnx_ir as ir
+
+    from blockwave.plugins.portable._passes import replace_fft_convs
+
+    with explained(f"cannot make the portable form of {path}"):
+        model = ir.load(path, format="protobuf")
+        replace_fft_convs(model, usual_sizes(signature.axes))
+        ir.save(model, folder / "model.onnx", external_data="weights", size_threshold_bytes=1 << 20)
+    return folder / "model.onnx"
 
 
 class OnnxRuntimeSession(Session):
@@ -54,16 +67,19 @@ class OnnxRuntimeSession(Session):
             onnxruntime.preload_dlls()
             providers.insert(0, (_CUDA, {"device_id": self._gpu, "use_tf32": 0}))
 
-        implementation = "standard"
-        if fft_conv_nodes(model):
-            if backend == "cuda":
-                raise UnavailableError("the cuda back end has no FftConv")
+        native = backend == "cpu" and cpu.is_compiled()
+        implementation = implementation_of(model, "native" if native else "portable")
+        source = path
+        if implementation == "native":
             cpu.instruction_set()
             options.register_custom_ops_library(str(cpu.library_path()))
-            implementation = "native"
+        elif fft_conv_nodes(model):
+            # The session may map the weights from their file, so the folder lives as long as it does.
+            self._folder = tempfile.TemporaryDirectory(prefix="blockwave-")
+            source = _write_portable(path, signature, Path(self._folder.name))
 
         with _translated(f"ONNX Runtime cannot load {path}", InputError):
-            self._session = onnxruntime.InferenceSession(path, options, providers, enable_fallback=False)
+            self._session = onnxruntime.InferenceSession(source, options, providers, enable_fallback=False)
         # Where CUDA fails to start, ONNX Runtime carries on with the CPU and raises nothing.
         if backend == "cuda" and _CUDA not in self._session.get_providers():
             raise UnavailableError(

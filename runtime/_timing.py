@@ -16,6 +16,7 @@ class Timing:
 
     median: float
     p95: float
+    mean: float
     calls: int
 
 
@@ -23,7 +24,7 @@ def measure(call: Callable[[], object], seconds: float = 1.0) -> Timing:
     """Warm up for a fifth of `seconds`, then time calls for the whole of it."""
     _repeat(call, seconds / 5, _WARM_UP_CALLS)
     times = _repeat(call, seconds, _LEAST_CALLS)
-    return Timing(float(np.median(times)), float(np.percentile(times, 95)), len(times))
+    return Timing(float(np.median(times)), float(np.percentile(times, 95)), float(np.mean(times)), len(times))
 
 
 def _repeat(call: Callable[[], object], seconds: float, least: int) -> list[float]:

@@ -6,15 +6,23 @@ from pathlib import Path
 
 from blockwave._errors import UnavailableError, explained
 
-__all__ = ["instruction_set", "instruction_sets", "library_path"]
+__all__ = ["instruction_set", "instruction_sets", "is_compiled", "library_path"]
 
 _LIBRARY = Path(__file__).with_name("libblockwave_ort.so")
 
 
+def is_compiled() -> bool:
+    """False after an install that found no C++ compiler."""
+    return _LIBRARY.exists()
+
+
 def library_path() -> Path:
     """The file to give to `SessionOptions.register_custom_ops_library`, in any language."""
-    if not _LIBRARY.exists():
-        raise UnavailableError("the native kernel was not compiled; install g++ or clang++, then reinstall blockwave")
+    if not is_compiled():
+        raise UnavailableError(
+            "the native kernel was not compiled, so the CPU runs the slower portable form; "
+            "install g++ or clang++, then reinstall blockwave"
+        )
     return _LIBRARY
 
 

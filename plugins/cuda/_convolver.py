@@ -45,7 +45,7 @@ class Convolver:
             return self._spectra[lengths]
         # This side carries the scale, which saves a pass over the result.
         spectrum: Tensor = torch.fft.rfftn(weight.float(), lengths, tuple(range(2, weight.ndim)), norm="forward")
-        spectrum = spectrum.conj().resolve_conj().flatten(2).unflatten(0, (self._group, -1))
+        spectrum = spectrum.conj_physical().flatten(2).unflatten(0, (self._group, -1))
         if weight.shape[1] > 1:
             spectrum = spectrum.permute(0, 3, 2, 1).contiguous()  # (group, bin, input, output)
         # Work recorded in a CUDA graph has not run, so its result is not there to reuse.

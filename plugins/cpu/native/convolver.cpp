@@ -1,5 +1,6 @@
 #include "convolver.h"
 
+#include "direct.h"
 #include "planner.h"
 
 namespace blockwave {
@@ -57,10 +58,12 @@ std::shared_ptr<Convolver::Prepared> Convolver::prepared_for(const Problem& prob
 
 void Convolver::run(const Problem& problem, const Plan& plan, Tensor x, Tensor w, Tensor y,
                     const ParallelFor& parallel_for) {
+  const Crew crew(parallel_for, *pool_);
+  if (plan.direct_block_rows) return correlate_directly(problem, plan, kernels_, crew, x, w, y);
+
   const std::shared_ptr<Prepared> prepared = prepared_for(problem, plan);
   std::unique_lock<std::mutex> lock(prepared->mutex);
   if (!prepared->tables) prepared->tables = std::make_unique<TileTables>(plan.tile, problem.rank == 1, kernels_);
-  const Crew crew(parallel_for, *pool_);
   const Executor executor(problem, plan, *prepared->tables, kernels_, crew);
   const int64_t count = executor.block_count();
 

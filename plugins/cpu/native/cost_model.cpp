@@ -10,8 +10,8 @@ namespace {
 // Nanoseconds for each kind of work. `python -m benchmarks.fit_costs` fitted them, by non-negative
 // least squares on relative error over random shapes and tiles, with AVX2 on one Zen 3 core.
 constexpr double kNanoseconds[kWorkKinds] = {
-    0.342, 0.168, 126,  1.89, 0, 1.67, 0,    6.66, 2.27, 0.961, 2.41, 12,
-    1.94,  0,     7.52, 0,    0, 4.87, 1.26, 4.13, 3.06, 1.42,  9.63, 6.75,
+    0.342, 0.168, 126,  1.89, 0,    1.67, 0,    6.66, 2.27, 0.961, 2.41, 12, 1.94, 0,   7.52,
+    0,     0,     4.87, 1.26, 4.13, 3.06, 1.42, 9.63, 6.75, 50,    1,    1,  0.5,  0.2,
 };
 
 constexpr double kL1 = 32 << 10, kL2 = 512 << 10, kL3 = 12 << 20;

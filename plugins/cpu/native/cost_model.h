@@ -39,6 +39,11 @@ enum Work {
   kFiltersReadPastL3,
   kFiltersWritten,
   kFiltersWrittenPastL3,
+  kPatches,
+  kPatchVectors,
+  kBlockRows,
+  kBlockTaps,
+  kBlockLoads,
   kWorkKinds
 };
 
@@ -57,6 +62,8 @@ struct Plan {
   int block_outputs;  // output channels that are computed together, from one block of spectra
   double spectra_bytes;
   Workload tile_work, filter_work;
+  // If not zero there is no transform: `tile` is a patch, summed in blocks of this many rows.
+  int direct_block_rows = 0;
 
   double nanoseconds() const { return tile_work.nanoseconds() + (cached ? 0 : filter_work.nanoseconds()); }
 };

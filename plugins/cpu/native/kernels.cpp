@@ -1,5 +1,6 @@
 // Compiled once for each instruction set, with BLOCKWAVE_ISA and BLOCKWAVE_LANES defined.
 #include "mixing.h"
+#include "patches.h"
 
 #define QUOTE(isa) #isa
 #define NAME_OF(isa) QUOTE(isa)
@@ -15,8 +16,8 @@ constexpr int kRegisters = 16;
 #endif
 
 const Kernels KERNELS_OF(BLOCKWAVE_ISA) = {
-    NAME_OF(BLOCKWAVE_ISA), kLanes,        kRegisters,      forward_strips, inverse_strips,
-    forward_bands,          inverse_bands, correlate_bands, filter_bins,    mix_bins,
+    NAME_OF(BLOCKWAVE_ISA), kLanes,          kRegisters,  forward_strips, inverse_strips,  forward_bands,
+    inverse_bands,          correlate_bands, filter_bins, mix_bins,       correlate_patch,
 };
 
 }  // namespace blockwave

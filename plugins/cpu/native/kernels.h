@@ -93,6 +93,23 @@ struct Mix {
   const float* spectra;
 };
 
+// Accumulators of a direct correlation: enough to hide the latency of a multiply-add.
+constexpr int kBlockVectors = 8;
+
+// A rectangle of one plane's outputs, and the zero-padded copy of the input that it is made from.
+struct Patch {
+  const void* input;
+  const void* weight;
+  void* output;
+  bool half;
+  int64_t origin;  // the input element under the copy's corner, which may lie outside the tensor
+  int64_t input_stride, weight_stride, output_stride;
+  int rows, columns, row_taps, column_taps;
+  int block_rows;
+  int padded_rows, padded_columns, padded_taps;
+  Range inside_rows, inside_columns;  // the part of the copy that is not padding
+};
+
 struct Kernels {
   const char* name;
   int lanes, registers;
@@ -100,7 +117,7 @@ struct Kernels {
   void (*forward_strips)(const Plane&, const Window&, float scale, Range strips, float* tile, Worker&);
   void (*inverse_strips)(const Plane&, float* tile, Range strips, const Window&, Worker&);
 
-  // `filled` and `wanted` are strips; The scratch holds one band.
+  // `filled` and `wanted` are strips. The scratch holds one band.
   void (*forward_bands)(const Plane&, const float* tile, Range filled, Range bands, float* bins, Worker&);
   void (*inverse_bands)(const Plane&, const float* bins, Range bands, float* tile, Range wanted, Worker&);
   void (*correlate_bands)(const Plane&, float* tile, Range filled, Range wanted, Range bands, const float* spectrum,
@@ -111,6 +128,9 @@ struct Kernels {
                       Worker&);
   // The scratch holds depth * (1 + tiles * (inputs + outputs)) cells.
   void (*mix_bins)(const Mix&, Range bins, Worker&);
+
+  // The scratch holds the padded taps, then the padded copy.
+  void (*correlate_patch)(const Patch&, Worker&);
 };
 
 extern const Kernels baseline_kernels, avx2_kernels, avx512_kernels;

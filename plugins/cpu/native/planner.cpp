@@ -5,6 +5,8 @@
 #include <optional>
 #include <stdexcept>
 
+#include "direct.h"
+
 namespace blockwave {
 namespace {
 
@@ -65,6 +67,7 @@ void for_each_plan(const Problem& problem, bool constant_weight, const Kernels& 
       visit(cost_plan(problem, constant_weight, lanes, depth, rows, columns, false));
   };
 
+  if (const std::optional<Plan> direct = direct_plan(problem, lanes)) visit(*direct);
   if (problem.rank > 1) {
     const std::vector<Line> all_rows = axis_lines(high, 2, lanes, registers);
     const std::vector<Line> all_columns = axis_lines(wide, 1, lanes, registers);

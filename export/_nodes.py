@@ -1,0 +1,15 @@
+"""Asks the exporter for one particular ONNX node."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from blockwave import _contract
+
+
+def onnx_node(op: str, inputs: Sequence[Tensor], attributes: dict[str, Any], shape: Sequence[int]) -> Tensor:
+    """Unlike a custom translation, this is never inlined."""
+    version = _contract.VERSION if op.startswith(_contract.DOMAIN) else None
+    return torch.onnx.ops.symbolic(op, inputs, attributes, dtype=inputs[0].dtype, shape=shape, version=version)

@@ -1,0 +1,63 @@
+"""Replacing one node of a model with others: its operands, their sizes, and its result."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import onnx_ir as ir
+
+from blockwave.plugins.portable._graph import Constants, Dynamic, Operand, Size, Writer
+
+
+def constant_of(value: ir.Value | None) -> np.ndarray | None:
+    """None for an initializer that is also an input, which a caller may override."""
+    tensor = None if value is None or value.is_graph_input() else ir.convenience.get_const_tensor(value)
+    return None if tensor is None else tensor.numpy()
+
+
+class Rewrite(Writer):
+    """`usual_sizes` gives the model's dynamic axes the sizes to plan for."""
+
+    def __init__(self, node: ir.Node, constants: Constants, usual_sizes: Mapping[str, int]) -> None:
+        super().__init__(constants)
+        self._node = node
+        self._usual_sizes = usual_sizes
+
+    def as_float32(self, value: ir.Value) -> Operand:
+        """Half precision would overflow on large sums."""
+        if (constant := constant_of(value)) is not None:
+            return constant.astype(np.float64)
+        return value if value.dtype == ir.DataType.FLOAT else self.to_float(value)
+
+    def sizes_of(self, value: ir.Value, guesses: Sequence[int]) -> list[Size]:
+        """`guesses` stand in for the usual sizes where the model does not give them."""
+        constant = constant_of(value)
+        known = constant.shape if constant is not None else value.shape or [ir.SymbolicDim(None)] * len(guesses)
+        return [
+            size
+            if isinstance(size, int)
+            else Dynamic(self._size_at_run_time(value, axis), self._usual(size) or guess, self)
+            for axis, (size, guess) in enumerate(zip(known, guesses, strict=True))
+        ]
+
+    def _size_at_run_time(self, value: ir.Value, axis: int) -> Operand:
+        return self.op("Gather", self.op("Shape", value), np.array([axis]), axis=0)
+
+    def _usual(self, size: ir.SymbolicDim) -> int | None:
+        if size.value in self._usual_sizes:
+            return self._usual_sizes[str(size.value)]
+        try:
+            found = size.evaluate(self._usual_sizes)
+        except ValueError:  # a name that is no formula
+            return None
+        return max(found, 1) if isinstance(found, int) else None
+
+    def finish(self, result: Operand, cast: bool = True) -> None:
+        """Put the nodes in, with `result` in place of the old node's output."""
+        node, old = self._node, self._node.outputs[0]
+        dtype = old.dtype or next(value.dtype for value in node.inputs if value is not None)
+        if cast and dtype not in (None, ir.DataType.FLOAT):
+            result = self.op("Cast", self.value_of(result), to=int(dtype or 0))
+        if not self.nodes or result is not self.nodes[-1].outputs[0]:
+            result = self.op("Identity", result)
+        assert node.graph is not None
+        ir.convenience.replace_nodes_and_values(node.graph, node, [node], self.nodes, [old], [self.value_of(result)])

@@ -1,0 +1,140 @@
+"""The discrete Fourier transform of one axis, as one matrix product for each factor of its length.
+
+Position and frequency are written in digits, one for each factor. A stage turns one digit of
+position into one of frequency, most significant position first, and its matrix holds the twiddles.
+Nothing is reordered: the frequency's least significant digit comes out first.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from blockwave.plugins.portable._contraction import contract
+from blockwave.plugins.portable._graph import Graph, Size, product
+from blockwave.plugins.portable._labelled import Label, Labelled
+
+PART = "part"
+_NEW_PART, _NEW_DIGIT = "new part", "new digit"
+
+# A complex value z travels as real planes along PART. A plane that is made for the number u holds
+# Re(z * u), and planes that are read with the numbers v stand for the sum of plane * v.
+MAKE_REAL = READ_REAL = np.array([1.0])
+MAKE_PAIR, READ_PAIR = np.array([1, -1j]), np.array([1, 1j])
+# In these three planes, a complex product is one elementwise Mul.
+MAKE_TRIPLE = np.exp(1j * np.pi * np.arange(3) / 3)
+READ_TRIPLE = 4 / 3 * MAKE_TRIPLE**-2
+
+
+@dataclass(frozen=True)
+class Transform:
+    """Along `axis`, whose digits have the labels (axis, 0), (axis, 1) and so on.
+
+    With `odd`, frequencies are halves of odd numbers. A real signal's spectrum is then exactly
+    the first half of the first digit, and products of spectra wrap around with a change of sign.
+    """
+
+    axis: Label
+    factors: tuple[Size, ...]
+    odd: bool = False
+
+    @property
+    def length(self) -> Size:
+        return product(self.factors)
+
+    @property
+    def digits(self) -> list[Label]:
+        return [(self.axis, level) for level in range(len(self.factors))]
+
+    @property
+    def granule(self) -> int:
+        """What one step of the first digit is worth. Signals come and go in multiples of this."""
+        granule = product(self.factors[1:])
+        assert isinstance(granule, int)
+        return granule
+
+    def in_digits(self, count: Size) -> dict[Label, Size]:
+        return dict(zip(self.digits, [count // self.granule, *self.factors[1:]], strict=True))
+
+    def forward(
+        self,
+        data: Labelled,
+        home: Sequence[Label],
+        make: np.ndarray = MAKE_PAIR,
+        *,
+        sign: int = -1,
+        start: Size = 0,
+        scale: Labelled | float = 1.0,
+        last_digit: Size | None = None,
+        part_first: bool = False,
+    ) -> Labelled:
+        """`start` is the position of the first sample, and `last_digit` keeps only the lowest frequencies."""
+        for level, digit in enumerate(self.digits):
+            last = level == len(self.factors) - 1
+            count = self.factors[level] // (2 if self.odd and level == 0 else 1)
+            frequencies = Labelled.counting(data.graph, _NEW_DIGIT, last_digit if last and last_digit else count)
+            turns = self._turns(
+                data, level, frequencies, Labelled.counting(data.graph, digit, data.sizes.get(digit, 1)), start
+            )
+            read = READ_PAIR if PART in data.labels else READ_REAL
+            matrix = rotations(turns, self.length * 2, sign, read, make if last else MAKE_PAIR, scale if last else 1.0)
+            data = apply(data, matrix, digit, home, part_first and last)
+        return data
+
+    def inverse(
+        self, data: Labelled, home: Sequence[Label], count: Size, read: np.ndarray, make: np.ndarray
+    ) -> Labelled:
+        """The first `count` samples, unscaled. This undoes `forward`'s order of digits."""
+        for level, (digit, size) in reversed(list(enumerate(self.in_digits(count).items()))):
+            frequencies = Labelled.counting(data.graph, digit, data.sizes.get(digit, 1))
+            turns = self._turns(data, level, frequencies, Labelled.counting(data.graph, _NEW_DIGIT, size), 0)
+            matrix = rotations(turns, self.length * 2, 1, read, MAKE_PAIR if level else make, 1.0)
+            data, read = apply(data, matrix, digit, home, part_first=True), READ_PAIR
+        return data
+
+    def _turns(self, data: Labelled, level: int, frequencies: Labelled, positions: Labelled, start: Size) -> Labelled:
+        """Twice frequency times position, as far as this stage knows them. Integers keep it exact."""
+        known = frequencies = frequencies.combine("Mul", product(self.factors[:level]) * 2)
+        for earlier, digit in enumerate(self.digits[:level]):
+            steps = Labelled.counting(data.graph, digit, data.sizes.get(digit, 1), product(self.factors[:earlier]) * 2)
+            known = known.combine("Add", steps)
+        if self.odd:
+            known = known.combine("Add", 1)
+        turns = positions.combine("Mul", product(self.factors[level + 1 :])).combine("Mul", known)
+        return turns if start == 0 else turns.combine("Add", (frequencies if level else known).combine("Mul", start))
+
+
+def rotations(
+    turns: Labelled, period: Size, sign: int, read: np.ndarray, make: np.ndarray, scale: Labelled | float
+) -> Labelled:
+    """The real matrix that multiplies by scale * exp(sign * 2 pi i * turns / period), from planes to planes."""
+    graph = turns.graph
+    # Angles stay within a half turn of 0, where float32 has the most digits. The shift negates the result.
+    centred = turns.combine("Mod", period).combine("Mul", 2).combine("Sub", period)
+    angles = _to_float(centred).combine("Mul", reciprocal(graph, period).combine("Mul", sign * math.pi))
+    mixed = -np.multiply.outer(make, read)
+    cosine, sine = (
+        angles.map(name).combine("Mul", _planes(graph, part).combine("Mul", scale))
+        for name, part in (("Cos", mixed.real), ("Sin", mixed.imag))
+    )
+    return cosine.combine("Sub", sine)
+
+
+def apply(data: Labelled, matrix: Labelled, digit: Label, home: Sequence[Label], part_first: bool) -> Labelled:
+    """Which side of the digit PART ends on decides whether the next stage needs a transpose."""
+    into = [_NEW_PART, _NEW_DIGIT] if part_first else [_NEW_DIGIT, _NEW_PART]
+    beside = [label for known in home for label in ([PART, digit] if known == digit else [known])]
+    return contract(data, matrix, [PART, digit], into, beside).rename({_NEW_PART: PART, _NEW_DIGIT: digit})
+
+
+def reciprocal(graph: Graph, size: Size) -> Labelled:
+    return Labelled(graph, graph.op("Div", np.array(1.0), graph.to_float(graph.scalar(size))), {})
+
+
+def _to_float(integers: Labelled) -> Labelled:
+    return integers.made(integers.graph.to_float(integers.value), integers.sizes, 10 * integers.count())
+
+
+def _planes(graph: Graph, values: np.ndarray) -> Labelled:
+    return Labelled(graph, values, {_NEW_PART: values.shape[0], PART: values.shape[1]})
