@@ -28,7 +28,7 @@ from blockwave.cli._console import note, step
     help="The most rows in one call, or 0 for no batching. By default, the most that the model takes.",
 )  # fmt: skip
 @click.option(
-    "--max-delay", type=click.FloatRange(0, 3.6e6), metavar="MS",
+    "--max-delay", type=float, metavar="MS",
     help="How long a request may wait for others to join it. By default, only while the model is busy.",
 )  # fmt: skip
 @click.option("--instances", type=click.IntRange(1, 1024), metavar="N", help="Copies of the model on each device.")

@@ -14,7 +14,13 @@ from blockwave.cli._export import open_model
 @_options.backend
 @_options.threads
 @_options.tolerance
-def command(file: Path, backend: str, threads: int | None, tolerance: float | None, **source: Any) -> None:
+@click.option(
+    "--polygraphy", type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
+    help="Save the inputs and PyTorch's outputs there, and print the Polygraphy command that uses them.",
+)  # fmt: skip
+def command(
+    file: Path, backend: str, threads: int | None, tolerance: float | None, polygraphy: Path | None, **source: Any
+) -> None:
     """Compare an ONNX file or an engine with its PyTorch model."""
     from blockwave.runtime import load, validate
 
@@ -23,5 +29,10 @@ def command(file: Path, backend: str, threads: int | None, tolerance: float | No
     with step(f"Validating on {session.backend}"):
         report = validate(model, session, example, tolerance=tolerance)
     click.echo(report)
+    if polygraphy is not None:
+        from blockwave.runtime._polygraphy import save_for_polygraphy
+
+        repeat = save_for_polygraphy(model, example, session, report, file, polygraphy)
+        click.echo(f"wrote the inputs and PyTorch's outputs in {polygraphy}. To compare with Polygraphy:\n{repeat}")
     if not report.passed:
         click.get_current_context().exit(ExitCode.MISMATCH)

@@ -1,15 +1,15 @@
 """Adds a version of a model to a Triton Inference Server repository."""
 
 import copy
-import errno
 import os
 import re
 import shlex
 import shutil
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -41,8 +41,14 @@ class Version:
 
 def add_version(model: Path, repository: Path, name: str | None = None, settings: Settings | None = None) -> Version:
     """A server that watches `repository` sees all of the new version, or none of it."""
-    source, settings = Source.find(model), settings or Settings()
-    home = repository / _checked_name(name, model)
+    source, home = Source.find(model), repository / _checked_name(name, model)
+    signature = source.signature()
+    with _taking_turns(repository):
+        return _add_version(source, signature, home, settings or Settings())
+
+
+def _add_version(source: Source, signature: Signature, home: Path, settings: Settings) -> Version:
+    repository = home.parent
     earlier = _earlier_config(home, settings)
     backend = earlier.backend if earlier else settings.backend or "python"
     if not earlier:
@@ -50,7 +56,6 @@ def add_version(model: Path, repository: Path, name: str | None = None, settings
             settings, device=settings.device or ("gpu" if not source.onnx else _DEFAULT_DEVICES[backend])
         )
     device = settings.device or (configs.device_of(earlier) if earlier else None)
-    signature = source.signature()
     configs.check_tensors(signature, backend)
 
     with _scratch(home) as staged, explained(f"cannot write to {repository}", BlockwaveError):
@@ -60,7 +65,7 @@ def add_version(model: Path, repository: Path, name: str | None = None, settings
             signature = replace(signature, axes=contents.engine.signature.axes)
         notes = list(contents.notes)
         config = copy.deepcopy(earlier) if earlier else configs.new_config(home.name, backend)
-        _describe_model(config, earlier, signature, _trial_session(source), settings, notes)
+        _describe_model(config, earlier, signature, _trial_session(source, device), settings, notes)
         configs.apply_settings(config, settings)
         if contents.needs_library and LIBRARY_FILE not in config.model_operations.op_library_filename:
             config.model_operations.op_library_filename.append(LIBRARY_FILE)
@@ -113,8 +118,9 @@ def _earlier_config(home: Path, settings: Settings) -> Config | None:
     return config
 
 
-def _trial_session(source: Source) -> Session | None:
-    with suppress(UnavailableError):
+def _trial_session(source: Source, device: str | None) -> Session | None:
+    """A model that does not load is refused, unless it is meant for a GPU, where other operators exist."""
+    with suppress(BlockwaveError if device == "gpu" else UnavailableError):
         return load(source.onnx, "cpu") if source.onnx else load(str(source.engine))
     return None
 
@@ -176,6 +182,22 @@ def _max_batch(signature: Signature, session: Session | None, wanted: int | None
 
 
 @contextmanager
+def _taking_turns(repository: Path) -> Iterator[None]:
+    """So that each run builds on the config and the version number that the last one left."""
+    with ExitStack() as stack:
+        with explained(f"cannot write to {repository}"):
+            repository.mkdir(parents=True, exist_ok=True)
+        # Some network file systems have no locks. A rename onto another run's version then fails.
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):
+                stack.callback(os.close, descriptor := os.open(repository, os.O_RDONLY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
 def _scratch(home: Path) -> Iterator[Path]:
     """An empty folder that a rename can move into the repository.
 
@@ -183,7 +205,6 @@ def _scratch(home: Path) -> Iterator[Path]:
     fails to load. So this is beside the repository wherever it can be.
     """
     with explained(f"cannot write to {home.parent}"):
-        home.parent.mkdir(parents=True, exist_ok=True)
         top = home.parent.resolve()
         place = top.parent if _can_rename(top.parent, home if home.is_symlink() else top) else home
         scratch = tempfile.TemporaryDirectory(prefix=".blockwave-", dir=place if place.exists() else top)
@@ -219,16 +240,8 @@ def _publish(staged: Path, home: Path, first: bool) -> Path:
             os.fsync(stream.fileno())
     if first:
         return staged.rename(home) / "1"
-    while True:
-        latest = max((int(entry.name) for entry in home.iterdir() if re.fullmatch("[0-9]+", entry.name)), default=0)
-        try:
-            folder = (staged / "1").rename(home / str(latest + 1))
-        except OSError as error:
-            # Another run took the number first.
-            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-                raise
-        else:
-            break
+    latest = max((int(entry.name) for entry in home.iterdir() if re.fullmatch("[0-9]+", entry.name)), default=0)
+    folder = (staged / "1").rename(home / str(latest + 1))
     if (staged / CONFIG_FILE).exists():
         (staged / CONFIG_FILE).replace(home / CONFIG_FILE)
     return folder

@@ -26,6 +26,7 @@ _TYPES = {
     name: schema.DataType.Value(f"TYPE_{name.upper()}")
     for name in (f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 }
+_LONGEST_DELAY_SECONDS = 3600
 _KINDS = {"cpu": schema.ModelInstanceGroup.KIND_CPU, "gpu": schema.ModelInstanceGroup.KIND_GPU}
 _THREADS = {"python": THREADS_PARAMETER, "onnxruntime": "intra_op_thread_count"}
 
@@ -134,6 +135,8 @@ def apply_settings(config: Config, settings: Settings) -> None:
     if settings.max_delay_seconds is not None:
         if not config.max_batch_size:
             raise InputError("--max-delay is the wait for a batch to fill, and this model is not batched")
+        if not 0 <= settings.max_delay_seconds <= _LONGEST_DELAY_SECONDS:
+            raise InputError("--max-delay must be from 0 to an hour")
         config.dynamic_batching.max_queue_delay_microseconds = round(settings.max_delay_seconds * 1e6)
     if settings.threads is not None:
         if config.backend not in _THREADS:
@@ -146,11 +149,8 @@ def apply_settings(config: Config, settings: Settings) -> None:
         group.kind = _KINDS[settings.device] if settings.device else group.kind
         if settings.device == "cpu":
             del group.gpus[:]
-    if config.backend == "onnxruntime" and settings.device:
-        _set_full_precision(config.optimization.execution_accelerators.gpu_execution_accelerator, settings.device)
-
-
-def _set_full_precision(accelerators: Any, device: str) -> None:
-    """ONNX Runtime's CUDA provider rounds products to TF32 by default, which ruins a matrix DFT."""
-    if device == "gpu" and not any(accelerator.name == "cuda" for accelerator in accelerators):
-        accelerators.add(name="cuda", parameters={"use_tf32": "0"})
+    if config.backend == "onnxruntime" and device_of(config) != "cpu":
+        # The CUDA provider rounds products to TF32 by default, which ruins a matrix DFT.
+        accelerators = config.optimization.execution_accelerators.gpu_execution_accelerator
+        if not any(accelerator.name == "cuda" for accelerator in accelerators):
+            accelerators.add(name="cuda", parameters={"use_tf32": "0"})

@@ -88,12 +88,15 @@ def _for_python(source: Source, device: str | None, folder: Path) -> Contents:
 def _for_onnxruntime(source: Source, device: str | None, folder: Path) -> Contents:
     if source.onnx is None:
         raise InputError(f"{source.engine} is a TensorRT engine; the onnxruntime back end takes the ONNX file")
-    has_nodes = bool(fft_conv_nodes(read_model(source.onnx)))
-    if not has_nodes or (device == "cpu" and cpu.is_compiled()):
+    model = read_model(source.onnx)
+    native = bool(fft_conv_nodes(model)) and device == "cpu" and cpu.is_compiled()
+    portable = bool(fft_conv_nodes(model)) and not native
+    if portable or _scalars(read_signature(model)):
+        _write_adapted(source.onnx, folder, portable)
+    else:
         _copy_onnx(source.onnx, folder)
-        return Contents(needs_library=has_nodes)
-    _save(_portable_form(source.onnx), folder)
-    return Contents(notes=["the native kernel was not compiled, so this is the portable form"] * (device == "cpu"))
+    slower = portable and device == "cpu"
+    return Contents(None, native, ["the native kernel was not compiled, so this is the portable form"] * slower)
 
 
 def _for_tensorrt(source: Source, device: str | None, folder: Path) -> Contents:
@@ -124,11 +127,10 @@ def _build_plan(source: Path, stored: Manifest | None, plan: Path) -> Manifest:
         corners = [{n: getattr(axis, at) for n, axis in axes.items()} for at in ("minimum", "usual", "maximum")]
         triples = zip(stored.signature.inputs, *map(stored.signature.shapes_at, corners), strict=True)
         shapes = {spec.name: triple for spec, *triple in triples if spec.shape}
-    model = _portable_form(source)
-    _give_scalars_an_axis(model)
     with tempfile.TemporaryDirectory(prefix="blockwave-") as scratch:
+        adapted = _write_adapted(source, Path(scratch), portable=True)
         try:
-            build_engine(_save(model, Path(scratch)), plan, shapes)
+            build_engine(adapted, plan, shapes)
         except InputError as error:
             raise InputError(f"{error} (run `blockwave build --shape` first)") from error
     return Manifest.read(plan)
@@ -139,7 +141,7 @@ def _scalars(signature: Signature) -> bool:
 
 
 def _give_scalars_an_axis(model: ir.Model) -> None:
-    """Triton's config cannot describe a scalar, and its TensorRT back end wants an exact match."""
+    """Triton's config cannot describe a scalar, and its own back ends compare the config with the model."""
     graph = model.graph
 
     def reshape(value: ir.Value, shape: list[int]) -> list[ir.Node]:
@@ -162,15 +164,13 @@ def _give_scalars_an_axis(model: ir.Model) -> None:
             value.shape = ir.Shape([1])
 
 
-def _portable_form(source: Path) -> ir.Model:
+def _write_adapted(source: Path, folder: Path, portable: bool) -> Path:
     sizes = usual_sizes(read_signature(read_model(source)).axes)
-    with explained(f"cannot make the portable form of {source}"):
+    with explained(f"cannot adapt {source} to Triton"):
         model = ir.load(source, format="protobuf")
-        replace_fft_convs(model, sizes)
-    return model
-
-
-def _save(model: ir.Model, folder: Path) -> Path:
+        if portable:
+            replace_fft_convs(model, sizes)
+        _give_scalars_an_axis(model)
     ir.save(model, folder / ONNX_FILE, external_data=f"{ONNX_FILE}.data", size_threshold_bytes=1 << 20)
     return folder / ONNX_FILE
 

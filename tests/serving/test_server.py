@@ -15,6 +15,7 @@ from click.testing import CliRunner
 from PIL import Image
 from tritonclient.utils import InferenceServerException
 
+from benchmarks.serving import Case, remote, resident_mebibytes
 from blockwave.cli import main
 from blockwave.export import export
 from blockwave.models import convn
@@ -207,6 +208,18 @@ def test_a_repository_from_the_first_release_still_loads(server, tmp_path):
         wait_until(lambda: client.is_model_ready("first_release"), server)
     x = image(2, 2, 30)
     assert_close(infer(server, "first_release", {"x": x})[0]["y"], filtered(x))
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_the_benchmark_checks_every_answer(server, protocol):
+    images = [image(1, 3, 16, 16) for _ in range(2)]
+    expected = list(map(restored, images))
+    case = Case(protocol, 4, lambda: remote(server, protocol))
+    case.run(images, expected, 20)
+    assert len(case.latencies) == 20
+    assert resident_mebibytes(server) > 50
+    with pytest.raises(RuntimeError, match="wrong answer"):
+        case.run(images, expected[::-1], 4)
 
 
 def test_the_client_in_the_documentation(server, tmp_path, monkeypatch):
