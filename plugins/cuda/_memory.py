@@ -1,6 +1,7 @@
 """Tensors over memory that somebody else owns, and work queued on their stream."""
 
 import ctypes
+import functools
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -10,25 +11,53 @@ import torch
 from torch import Tensor
 
 from blockwave._errors import UnavailableError
+from blockwave.plugins.cuda._convolver import Convolver
+
+Buffer = tuple[int, tuple[int, ...], torch.dtype]  # address, shape, dtype
+_CACHED_VIEWS = 64
 
 
 class Memory:
-    def tensor(self, address: int, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-        return self._bytes(address, math.prod(shape) * dtype.itemsize).view(dtype).view(*shape)
+    def __init__(self) -> None:
+        # A view owns nothing and holds no values, and making three takes about as long as a fused kernel runs.
+        self._view = functools.lru_cache(_CACHED_VIEWS)(functools.partial(_view, type(self)))
+
+    def enqueue(self, convolver: Convolver, buffers: Sequence[Buffer], stream: int) -> None:
+        """Run on X, W and Y, as a plugin is given them."""
+        if math.prod(buffers[-1][1]) == 0:
+            return
+        # What is cached under a caller's inference mode could not be written outside it.
+        with self.on_stream(stream), torch.inference_mode():
+            x, weight, out = (self._view(*buffer) for buffer in buffers)
+            try:
+                convolver.run(x, weight, out)
+            except BaseException:
+                # A caller who ignores TensorRT's status must not read the last run's values.
+                out.fill_(math.nan)
+                raise
 
     def on_stream(self, stream: int) -> AbstractContextManager[object]:
         raise NotImplementedError
 
-    def _bytes(self, address: int, count: int) -> Tensor:
+    @staticmethod
+    def bytes_at(address: int, count: int) -> Tensor:
         raise NotImplementedError
+
+
+def _view(memory: type[Memory], address: int, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    return memory.bytes_at(address, math.prod(shape) * dtype.itemsize).view(dtype).view(*shape)
 
 
 class DeviceMemory(Memory):
-    def on_stream(self, stream: int) -> AbstractContextManager[object]:
+    def __init__(self) -> None:
         require_cuda()
+        super().__init__()
+
+    def on_stream(self, stream: int) -> AbstractContextManager[object]:
         return torch.cuda.stream(torch.cuda.ExternalStream(stream) if stream else torch.cuda.default_stream())
 
-    def _bytes(self, address: int, count: int) -> Tensor:
+    @staticmethod
+    def bytes_at(address: int, count: int) -> Tensor:
         # As bytes, because the interface has no bfloat16. Version 2 has no stream to wait for.
         interface = {"data": (address, False), "shape": (count,), "typestr": "|u1", "version": 2}
         return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
@@ -40,7 +69,8 @@ class HostMemory(Memory):
     def on_stream(self, stream: int) -> AbstractContextManager[object]:
         return nullcontext()
 
-    def _bytes(self, address: int, count: int) -> Tensor:
+    @staticmethod
+    def bytes_at(address: int, count: int) -> Tensor:
         return torch.frombuffer((ctypes.c_uint8 * count).from_address(address), dtype=torch.uint8)
 
 

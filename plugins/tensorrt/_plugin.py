@@ -1,7 +1,6 @@
 """The IPluginV3 and its creator. Importing this imports TensorRT; only running it imports torch."""
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +23,9 @@ _FIELDS = ("pads", "group", "constant_weight")
 
 
 class FftConvPlugin(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, trt.IPluginV3OneRuntime):  # type: ignore[misc,name-defined]
-    def __init__(self, pads: Sequence[int], group: int, constant_weight: bool, memory: "Memory | None" = None) -> None:
+    def __init__(
+        self, pads: Sequence[int], group: int, constant_weight: bool, memory_type: "type[Memory] | None" = None
+    ) -> None:
         for base in FftConvPlugin.__bases__:
             base.__init__(self)
         self.plugin_name = _contract.OP_TYPE
@@ -32,7 +33,8 @@ class FftConvPlugin(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, 
         self.plugin_version = str(_contract.VERSION)
         self.num_outputs = 1
         self.pads, self.group, self.constant_weight = tuple(pads), group, constant_weight
-        self.memory = memory
+        self.memory_type = memory_type
+        self._memory: Memory | None = None
         self._convolver: Convolver | None = None
         # A field only points at its array, so the arrays live as long as the plugin.
         self._field_values = [np.array(v, np.int32, ndmin=1) for v in (pads, group, constant_weight)]
@@ -43,7 +45,7 @@ class FftConvPlugin(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, 
 
     @recorded
     def clone(self) -> "FftConvPlugin":
-        return type(self)(self.pads, self.group, self.constant_weight, self.memory)
+        return type(self)(self.pads, self.group, self.constant_weight, self.memory_type)
 
     @recorded
     def get_output_data_types(self, input_types: Sequence[Any]) -> list[Any]:
@@ -115,23 +117,11 @@ class FftConvPlugin(trt.IPluginV3, trt.IPluginV3OneCore, trt.IPluginV3OneBuild, 
         from blockwave.plugins.cuda._convolver import Convolver
         from blockwave.plugins.cuda._memory import DeviceMemory
 
-        if math.prod(output_descriptions[0].dims) == 0:
-            return
         self._convolver = self._convolver or Convolver(self.pads, self.group, self.constant_weight)
-        memory = self.memory or DeviceMemory()
-        with memory.on_stream(stream):
-            x, w, y = (
-                memory.tensor(address, tuple(tensor.dims), getattr(torch, _DTYPES[tensor.type]))
-                for address, tensor in zip(
-                    [*inputs, *outputs], [*input_descriptions, *output_descriptions], strict=True
-                )
-            )
-            try:
-                self._convolver.run(x, w, y)
-            except BaseException:
-                # A caller who ignores TensorRT's status must not read the last run's values.
-                y.fill_(math.nan)
-                raise
+        self._memory = self._memory or (self.memory_type or DeviceMemory)()
+        described = zip([*inputs, *outputs], [*input_descriptions, *output_descriptions], strict=True)
+        buffers = [(address, tuple(tensor.dims), getattr(torch, _DTYPES[tensor.type])) for address, tensor in described]
+        self._memory.enqueue(self._convolver, buffers, stream)
 
 
 class FftConvCreator(trt.IPluginCreatorV3One):  # type: ignore[misc,name-defined]

@@ -2,17 +2,16 @@
 
 `convolver(x_shape, w, pads, group, dtype, constant)` gives a function of (x, w), on NumPy arrays.
 A name in `x_shape` is an axis that changes between calls.
+
+The GPU check runs this from a bare checkout, so importing it takes only NumPy, torch and pytest.
 """
 
-import ml_dtypes
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from tests.support import assert_close, direct_conv
+from tests.plugins.cuda.reference import assert_close, direct_conv
 
-TOLERANCES = {np.float32: 2e-6, np.float16: 6e-4, ml_dtypes.bfloat16: 5e-3}
+TOLERANCES = {"float32": 2e-6, "float16": 6e-4, "bfloat16": 5e-3}
 
 
 def normal(shape, seed=0, dtype=np.float32):
@@ -24,22 +23,28 @@ def assert_is_conv(y, x, w, pads, group):
     expected = direct_conv(x, w, pads, group)
     norm = np.linalg.norm(expected)
     usual = np.sqrt(direct_conv(np.float64(x) ** 2, np.float64(w) ** 2, pads, group).sum()) if y.size < 100 else 0
-    assert_close(y, expected, TOLERANCES[x.dtype.type] * max(1, usual / norm))
+    assert_close(y, expected, TOLERANCES[x.dtype.name] * max(1, usual / norm))
 
 
-@st.composite
-def problems(draw):
-    rank = draw(st.integers(1, 3))
+def draw_problem(between):
+    """`between(least, most)` gives an integer."""
+    rank = between(1, 3)
     longest, widest = [(700, 150), (70, 24), (20, 8)][rank - 1]
     sizes, taps, starts, ends = [], [], [], []
     for _ in range(rank):
-        sizes.append(draw(st.integers(1, longest)))
-        starts.append(draw(st.integers(0, widest)))
-        ends.append(draw(st.integers(0, widest)))
-        taps.append(draw(st.integers(1, min(widest, sizes[-1] + starts[-1] + ends[-1]))))
-    group, inputs, outputs = (draw(st.sampled_from(choices)) for choices in ([1, 2, 5], [1, 1, 2, 3], [1, 1, 2, 5]))
-    x = (draw(st.integers(1, 3)), group * inputs, *sizes)
+        sizes.append(between(1, longest))
+        starts.append(between(0, widest))
+        ends.append(between(0, widest))
+        taps.append(between(1, min(widest, sizes[-1] + starts[-1] + ends[-1])))
+    group, inputs, outputs = (row[between(0, len(row) - 1)] for row in ([1, 2, 5], [1, 1, 2, 3], [1, 1, 2, 5]))
+    x = (between(1, 3), group * inputs, *sizes)
     return x, (group * outputs, inputs, *taps), starts + ends, group
+
+
+def problems():
+    from hypothesis import strategies as st
+
+    return st.composite(lambda draw: draw_problem(lambda least, most: draw(st.integers(least, most))))()
 
 
 # x, w, pads, group: each is larger than one tile in some direction, or degenerate.
@@ -72,6 +77,9 @@ class Conformance:
         assert_is_conv(y, x, w, pads, group)
 
     def test_random_problems(self, convolver):
+        from hypothesis import given, settings
+        from hypothesis import strategies as st
+
         @settings(max_examples=self.examples)
         @given(problems(), st.booleans(), st.sampled_from([np.float32, *self.dtypes]))
         def run(problem, constant, dtype):
@@ -119,7 +127,7 @@ class Conformance:
             w = np.full((1, 1, 5, 5), 1 / 25, dtype)
             y = convolver(x.shape, w, [2] * 4, 1, dtype, True)(x, w)
             assert y.dtype == dtype
-            assert_close(y, direct_conv(x, w, [2] * 4, 1), TOLERANCES[dtype])
+            assert_close(y, direct_conv(x, w, [2] * 4, 1), TOLERANCES[x.dtype.name])
 
     def test_error_stays_small_where_the_result_cancels(self, convolver):
         x = (100 + np.linspace(0, 1, 3000, dtype=np.float32)).reshape(1, 1, -1)

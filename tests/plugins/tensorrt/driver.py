@@ -37,7 +37,7 @@ class Context:
     def __init__(self, built):
         trt = import_tensorrt()
         restored = creator().create_plugin("conv", built.get_fields_to_serialize(), trt.TensorRTPhase.RUNTIME)
-        restored.memory = HostMemory()
+        restored.memory_type = HostMemory
         self.plugin = restored.attach_to_context(None).get_capability_interface(trt.PluginCapabilityType.RUNTIME)
         self.plugin.set_tactic(0)
         self.shapes = None

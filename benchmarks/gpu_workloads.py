@@ -1,0 +1,36 @@
+"""The six main workloads, for a machine that may have no SciPy, and tiny ones of the same kinds."""
+
+import importlib.util
+import math
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from types import SimpleNamespace
+
+# Only Workload.reference calls SciPy, and the GPU benchmarks have a reference of their own.
+_LACKS_SCIPY = importlib.util.find_spec("scipy") is None
+if _LACKS_SCIPY:
+    sys.modules["scipy"] = SimpleNamespace(signal=None)
+from benchmarks.workloads import MAIN, Workload, same  # noqa: E402
+
+if _LACKS_SCIPY:
+    del sys.modules["scipy"]
+
+__all__ = ["MAIN", "TINY", "Workload", "with_full_batches"]
+
+TINY = [
+    same("tiny-2d", "", (1, 1, 12, 14), (1, 1, 5, 5)),
+    same("tiny-dense", "", (1, 2, 6, 6), (2, 2, 3, 3)),
+    Workload("tiny-causal", "", (1, 2, 40), (2, 1, 40), (39, 0)),
+    same("tiny-volume", "", (1, 1, 5, 5, 5), (1, 1, 3, 3, 3)),
+]
+# Several times an H100's cache, and thousands of programs.
+_FULL_ELEMENTS = 1 << 26
+
+
+def with_full_batches(tiny: bool) -> Iterator[Workload]:
+    """Each workload as it is, then at a batch that fills the chip."""
+    for workload in TINY if tiny else MAIN:
+        yield workload
+        batch = 2 if tiny else -(-_FULL_ELEMENTS // math.prod(workload.input[1:]))
+        yield replace(workload, input=(batch, *workload.input[1:]))

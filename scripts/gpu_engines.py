@@ -1,0 +1,136 @@
+"""Exports, builds, validates and times the workloads in real back ends. `scripts/gpu_check.py` runs this."""
+
+import argparse
+import importlib.util
+import logging
+import math
+import sys
+import tempfile
+import time
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from benchmarks.gpu_peers import Skipped, TorchFft, fast_lengths
+from benchmarks.gpu_workloads import MAIN, TINY, Workload
+from blockwave._errors import UnavailableError, summarize
+from blockwave.plugins.tensorrt._library import package_name
+
+_NEEDED = ("onnx", "onnx_ir", "onnxscript", "onnxruntime", "ml_dtypes", "safetensors")
+_SECONDS_FOR_ONE = 45
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    backend: str
+    implementation: str  # "standard" is a peer, whose failures are not ours
+    dtype: torch.dtype = torch.float32
+
+
+# The most important first, in case the time runs out.
+ROUTES = [
+    Route("TensorRT, plugin", "tensorrt", "plugin"),
+    Route("ONNX Runtime's CUDA provider", "cuda", "portable"),
+    Route("TensorRT, plugin, float16", "tensorrt", "plugin", torch.float16),
+    Route("TensorRT, portable", "tensorrt", "portable"),
+    Route("TensorRT, its own DFT", "tensorrt", "standard"),
+]
+
+
+def what_is_missing(route: Route) -> str | None:
+    needed = _NEEDED
+    if route.backend == "tensorrt":
+        if package_name() is None:
+            return "TensorRT is not installed"
+        needed += ("polygraphy",)
+    elif importlib.util.find_spec("onnxruntime"):
+        providers = importlib.import_module("onnxruntime").get_available_providers()
+        if "CUDAExecutionProvider" not in providers:
+            return "this ONNX Runtime has no CUDA provider"
+    absent = [name for name in needed if importlib.util.find_spec(name) is None]
+    return f"it needs {', '.join(absent)}" if absent else None
+
+
+def layer_for(workload: Workload) -> torch.nn.Module:
+    from blockwave import models
+
+    rank = len(workload.input) - 2
+    starts, ends = workload.pads[:rank], workload.pads[rank:]
+    layer = getattr(models, f"FFTConv{rank}d")
+    sizes = workload.input[1], workload.weight[0], workload.weight[2:]
+    return layer(*sizes, padding=starts if starts == ends else "causal", groups=workload.group, bias=False).eval()
+
+
+def write_model(route: Route, workload: Workload, layer: torch.nn.Module, x: torch.Tensor, path: Path) -> None:
+    from blockwave.export import export
+
+    if route.implementation == "standard":
+        peer = TorchFft(workload, layer.weight.detach(), fast_lengths(workload)[0], torch.float32).eval()
+        torch.onnx.export(peer, (x,), path, verbose=False)
+    elif route.implementation == "plugin":
+        # With a dynamic batch, validation also takes the plugin through changes of shape.
+        export(layer, (x,), path, ({0: torch.export.Dim("batch", max=len(x) + 2)},), route.dtype)
+    else:
+        export(layer, (x,), path, portable=True)
+
+
+def check(route: Route, workload: Workload, rehearse: bool) -> str:
+    from blockwave.runtime import build_engine, load, validate
+    from blockwave.runtime._timing import measure
+
+    torch.manual_seed(0)
+    layer, x = layer_for(workload), torch.randn(workload.input)
+    with tempfile.TemporaryDirectory() as folder:
+        source, engine = Path(folder, "model.onnx"), Path(folder, "model.engine")
+        write_model(route, workload, layer, x, source)
+        if route.backend == "tensorrt" and not rehearse:
+            build_engine(source, engine)
+        session = load(source, "cpu" if rehearse else route.backend)
+        expected = "native" if rehearse and route.implementation == "plugin" else route.implementation
+        if session.implementation != expected:
+            raise RuntimeError(f"the session's implementation is {session.implementation}")
+        report = validate(layer, session, (x,))
+        if not report.passed:
+            raise RuntimeError(str(report.failures[0]))
+        # A run on CUDA tensors has waited for its result when it returns.
+        feed = x.to("cpu" if rehearse else "cuda", route.dtype)
+        timing = measure(lambda: session.run(feed), 0.01 if rehearse else 0.3)
+        if route.backend == "tensorrt" and rehearse:  # last, so that a refusal leaves the rest rehearsed
+            build_engine(source, engine)
+    return f"passed on {session.backend}, error {report.error:.1e}, {timing.median * 1e6:.0f} microseconds a run"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rehearse", action="store_true", help="build tiny engines, and run their models on the CPU")
+    parser.add_argument("--seconds", type=float, default=math.inf, help="skip what would not finish in this time")
+    options = parser.parse_args()
+    deadline = time.monotonic() + options.seconds
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    warnings.simplefilter("ignore")
+    warnings.filterwarnings("default", "FftConv uses")
+    failed = False
+    for route in ROUTES:
+        if missing := what_is_missing(route):
+            print(f"{route.name}: skipped: {missing}")
+            continue
+        for workload in TINY[:1] if options.rehearse else MAIN:
+            try:
+                if time.monotonic() + _SECONDS_FOR_ONE > deadline:
+                    raise Skipped("out of time; `--only engines` gives this stage all of it")
+                outcome = check(route, workload, options.rehearse)
+            except (Skipped, UnavailableError) as reason:
+                outcome = f"skipped: {reason}"
+            except Exception as error:
+                ours = route.implementation != "standard"
+                outcome = f"{'FAILED' if ours else 'skipped'}: {summarize(error)}"
+                failed |= ours
+            print(f"{route.name}, {workload.name}: {outcome}", flush=True)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
