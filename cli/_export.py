@@ -30,7 +30,8 @@ def export_model(model: "nn.Module", example: tuple[Any, ...], path: Path, how: 
         from blockwave.cli._examples import dynamic_shapes
         from blockwave.export import export
 
-        export(model, example, path, dynamic_shapes(model, example, how.dynamic), how.dtype, how.portable)
+        shapes = dynamic_shapes(model, example, how.dynamic)
+        export(model, example, path, shapes, how.dtype, how.portable, keep_convs=how.keep_convs)
 
 
 @click.command("export", epilog=_options.MODEL_HELP)

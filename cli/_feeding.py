@@ -1,14 +1,15 @@
 """Matches the files on a command line to a session's inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from blockwave._errors import InputError
-from blockwave._signature import TensorSpec, describe_shape
-from blockwave.cli._arrays import Given
+from blockwave._signature import TensorSpec, describe_shape, usual_sizes
+from blockwave.cli._arrays import Given, read_inputs
 from blockwave.cli._console import note
 from blockwave.runtime import Session
+from blockwave.runtime._tensors import as_input
 
 
 def assign(given: Sequence[Given], names: Sequence[str]) -> dict[str, Given]:
@@ -43,3 +44,30 @@ def _reading_for(spec: TensorSpec, given: Given) -> np.ndarray:
         f"{given.source} has shape {describe_shape(given.array.shape)}, "
         f"but input '{spec.name}' takes {describe_shape(spec.shape)}{given.doubt()}"
     )
+
+
+def given_or_random_feeds(
+    session: Session, files: Sequence[str], shapes: Mapping[str, Sequence[int]], guesses: tuple[int, int] | None = None
+) -> list[np.ndarray]:
+    """A dynamic axis takes its size from `shapes`, or else from the export's example, or else from `guesses`."""
+    if files and shapes:
+        raise InputError("give --input or --shape, not both")
+    if files:
+        return list(map(as_input, feeds_for(session, read_inputs(files)), session.inputs))
+    if unknown := set(shapes) - {spec.name for spec in session.inputs}:
+        raise InputError(f"the model has no input {', '.join(map(repr, sorted(unknown)))}")
+    sizes = usual_sizes(session._signature.axes)
+    for spec in session.inputs:
+        sizes |= {d: n for d, n in zip(spec.shape or (), shapes.get(spec.name, ()), strict=False) if isinstance(d, str)}
+    feeds, random = [], np.random.default_rng(0)
+    for spec in session.inputs:
+        for axis, name in enumerate(spec.shape or ()):
+            if isinstance(name, str) and name not in sizes:
+                if guesses is None:
+                    raise InputError(f"input '{spec.name}' has a dynamic shape; give --shape or --input")
+                sizes[name] = guesses[axis > 0]
+                note(f"took {sizes[name]} for axis {axis} of '{spec.name}'; --shape gives its usual size")
+        shape = shapes.get(spec.name) or [sizes[d] if isinstance(d, str) else d for d in spec.shape or ()]
+        # Integers come out as 0, which is a legal index into any table.
+        feeds.append(np.asarray(random.random(shape)).astype(spec.dtype))
+    return feeds

@@ -7,7 +7,7 @@ import click
 
 from blockwave import __version__
 from blockwave._errors import BlockwaveError, InputError, UnavailableError, summarize
-from blockwave.cli import _bench, _build, _deploy, _doctor, _export, _run, _triton, _validate
+from blockwave.cli import _bench, _build, _deploy, _doctor, _export, _optimize, _run, _triton, _validate
 from blockwave.cli._console import ExitCode, complain
 
 
@@ -34,7 +34,9 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[module.command for module in (_deploy, _export, _build, _validate, _run, _bench, _triton, _doctor)],
+    commands=[
+        module.command for module in (_deploy, _export, _build, _validate, _run, _bench, _optimize, _triton, _doctor)
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="blockwave")

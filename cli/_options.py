@@ -45,6 +45,15 @@ def _parse_arguments(context: click.Context, option: click.Parameter, texts: Seq
     return arguments
 
 
+def _parse_shapes(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, tuple[int, ...]]:
+    shapes = {}
+    for text in texts:
+        if not (match := re.fullmatch(r"(.+)=(\d+(?:x\d+)*)", text)):
+            raise click.BadParameter(f"'{text}' is not like x=8x3x512x512")
+        shapes[match[1]] = tuple(map(int, match[2].split("x")))
+    return shapes
+
+
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
     def decorate(command: _Command) -> _Command:
         for decorator in reversed(decorators):
@@ -72,6 +81,13 @@ model = _together(
     inputs(),
 )  # fmt: skip
 
+shapes = click.option(
+    "--shape", "shapes", multiple=True, callback=_parse_shapes, metavar="NAME=SHAPE",
+    help="Use random values of this shape, such as x=8x3x512x512.",
+)  # fmt: skip
+portable = click.option("--portable", is_flag=True, help="Write only standard nodes, which need no plugin or library.")
+keep_convs = click.option("--keep-convs", is_flag=True, help="Leave ordinary convolutions as they are, however large.")
+
 _EXPORT_OPTIONS = _together(
     click.option(
         "--dynamic", "-d", multiple=True, callback=_parse_dynamic, metavar="[INPUT:]AXIS[=MIN..MAX]",
@@ -80,7 +96,8 @@ _EXPORT_OPTIONS = _together(
     click.option(
         "--dtype", type=click.Choice(["float32", "float16", "bfloat16"]), help="Cast the model to this precision."
     ),
-    click.option("--portable", is_flag=True, help="Write only standard nodes, which need no plugin or library."),
+    portable,
+    keep_convs,
 )  # fmt: skip
 
 
@@ -89,6 +106,7 @@ class Exporting:
     dynamic: list[DynamicAxis]
     dtype: str | None
     portable: bool
+    keep_convs: bool
 
 
 def exporting(command: Callable[..., None]) -> Callable[..., None]:

@@ -41,6 +41,7 @@ class Trial:
     seconds: float | None = None
     checks: tuple[Check, ...] = ()
     skipped: tuple[str, ...] = ()
+    module: str | None = None
 
 
 @dataclass
@@ -90,12 +91,19 @@ class Trials:
             self.results.append(Trial(backend, verdict, implementation, _without_folder(error, path)))
             return
         with step(f"Validating on {backend}"):
-            report = validate(self.model, session, self.example, tolerance=self.tolerance)
+            report = validate(
+                self.model,
+                session,
+                self.example,
+                tolerance=self.tolerance,
+                picture=path.with_name(f"difference-{backend}.png"),
+            )
             feeds = list(map(as_input, Call(self.example).tensors, session.inputs))
             seconds = measure(lambda: session.run(*feeds), _TIMING_SECONDS).median if report.passed else None
+        findings = report.checks, report.skipped, report.module
         verdict = Verdict.PASSED if report.passed else Verdict.MISMATCH
         self.results.append(
-            Trial(backend, verdict, session.implementation, None, report.error, seconds, report.checks, report.skipped)
+            Trial(backend, verdict, session.implementation, report.diagnosis, report.error, seconds, *findings)
         )
 
     def write_report(self, path: Path, model_name: str) -> None:
@@ -127,7 +135,7 @@ class Trials:
         click.echo()
         for trial in self.results:
             failures = [str(check) for check in trial.checks if check.problem]
-            for line in filter(None, [trial.reason, *failures[:3], *(f"skipped {s}" for s in trial.skipped)]):
+            for line in filter(None, [*failures[:3], trial.reason, *(f"skipped {s}" for s in trial.skipped)]):
                 click.echo(f"{trial.backend}: {line}")
 
 

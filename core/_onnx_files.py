@@ -22,11 +22,16 @@ def read_model(path: StrPath, external_data: bool = False) -> onnx.ModelProto:
     return model
 
 
-def write_model(model: onnx.ModelProto, path: StrPath) -> None:
-    """Replace `path` with `model`, if it passes the full ONNX checker."""
+def save_model(model: onnx.ModelProto, path: Path) -> None:
+    """A large model's weights go to a file beside it, and are gone from `model` afterwards."""
     large = sum(tensor.ByteSize() for tensor in model.graph.initializer) > _LARGEST_INLINE_BYTES
     # A new name each time, so that the earlier model keeps its weights until it is replaced.
-    weights = f"{Path(path).name}.{uuid.uuid4().hex[:8]}.data"
+    weights = f"{path.name}.{uuid.uuid4().hex[:8]}.data"
+    onnx.save(model, path, format="protobuf", save_as_external_data=large, location=weights)
+
+
+def write_model(model: onnx.ModelProto, path: StrPath) -> None:
+    """Replace `path` with `model`, if it passes the full ONNX checker."""
     with replacing(path) as staged:
-        onnx.save(model, staged, format="protobuf", save_as_external_data=large, location=weights)
-        onnx.checker.check_model(staged if large else model, full_check=True)
+        save_model(model, staged)
+        onnx.checker.check_model(staged, full_check=True)

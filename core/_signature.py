@@ -12,6 +12,8 @@ from blockwave._files import dump_versioned, parse_versioned
 
 _METADATA_KEY = "blockwave.signature"
 _METADATA_VERSION = 1
+MODULES_KEY = "blockwave.modules"
+_MODULES_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,18 @@ def write_metadata(
         "complex": complex_names,
     }
     model.metadata_props.add(key=_METADATA_KEY, value=dump_versioned(_METADATA_KEY, _METADATA_VERSION, content, None))
+
+
+def dump_modules(outputs: Sequence[tuple[str, int, str]]) -> str:
+    """Each is a module's name, which of its calls this is, and the tensor that it returns, in running order."""
+    return dump_versioned(MODULES_KEY, _MODULES_VERSION, {"outputs": outputs}, None)
+
+
+def read_modules(model: onnx.ModelProto) -> list[tuple[str, int, str]]:
+    stored = (
+        parse_versioned(MODULES_KEY, _MODULES_VERSION, e.value) for e in model.metadata_props if e.key == MODULES_KEY
+    )
+    return [(module, call, tensor) for content in stored for module, call, tensor in content["outputs"]]
 
 
 def read_signature(model: onnx.ModelProto) -> Signature:

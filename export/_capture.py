@@ -1,10 +1,13 @@
 """Turns a call of a model into a functional graph over flat tensors."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+import torch._dynamo.config
 import torch.fx.experimental._config
 from torch import Tensor, fx, nn
 from torch.export import Dim, ExportedProgram
@@ -12,8 +15,12 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from blockwave._errors import InputError
 from blockwave._modules import Call
-from blockwave._trees import Path
+from blockwave._trees import Path, leaves
+from blockwave.export._complex_rules import complex_rule_for
 from blockwave.export._dynamic import Request
+from blockwave.export._spectral import SpectralMode
+
+aten = torch.ops.aten
 
 
 @dataclass
@@ -26,6 +33,7 @@ class Captured:
     # A constant's name in the model, by the name of its placeholder.
     labels: dict[str, str]
     output_paths: list[Path]
+    run_model: Callable[[Sequence[Tensor]], list[Tensor]]
 
     @property
     def graph(self) -> fx.Graph:
@@ -46,17 +54,13 @@ def dtype_of(node: fx.Node) -> torch.dtype | None:
 
 
 class _FlatCall(nn.Module):
-    def __init__(self, model: nn.Module, call: Call, report: Callable[[list[Path]], None]) -> None:
+    def __init__(self, model: nn.Module, run: Callable[[nn.Module, Sequence[Tensor]], list[Tensor]]) -> None:
         super().__init__()
         self.model = model
-        # In a closure, so that the tracer takes the example tensors for no part of the model.
-        self.run: Callable[..., dict[Path, Tensor]] = lambda model, tensors: call.run(model, tensors)
-        self.report = report
+        self.run = run
 
     def forward(self, *tensors: Tensor) -> list[Tensor]:
-        outputs = self.run(self.model, tensors)
-        self.report(list(outputs))
-        return list(outputs.values())
+        return self.run(self.model, tensors)
 
 
 def trace(module: nn.Module, examples: Sequence[Tensor], requests: Sequence[Request]) -> ExportedProgram:
@@ -69,15 +73,27 @@ def trace(module: nn.Module, examples: Sequence[Tensor], requests: Sequence[Requ
     return torch.export.export(module, fresh, dynamic_shapes=(tuple(dynamic),) if requests else None, strict=False)
 
 
-def sizes_of_one_stay_dynamic() -> Any:
+@contextmanager
+def sizes_of_one_stay_dynamic() -> Iterator[None]:
     """By default the tracer fixes an axis that is 1 in the example, and forbids 1 in all the others."""
-    return torch.fx.experimental._config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]
+    configs: tuple[Any, Any] = torch.fx.experimental._config, torch._dynamo.config
+    # The cache of fake tensors adds guards of its own, on strides.
+    with configs[0].patch(backed_size_oblivious=True), configs[1].patch(fake_tensor_cache_enabled=False):
+        yield
 
 
-def capture(model: nn.Module, call: Call, examples: Sequence[Tensor], requests: Sequence[Request]) -> Captured:
-    paths: list[list[Path]] = []
-    program = trace(_FlatCall(model, call, lambda found: paths.append(found)), examples, requests)
-    program = program.run_decompositions({})
+def capture(
+    model: nn.Module, call: Call, examples: Sequence[Tensor], requests: Sequence[Request], precision: torch.dtype | None
+) -> Captured:
+    paths: list[Path] = []
+
+    def run(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
+        with SpectralMode(precision) as mode:
+            outputs = call.run(model, tensors)
+        paths[:] = outputs
+        return list(map(mode.narrowed, outputs.values()))
+
+    program = _decompose_complex(trace(_FlatCall(model, run), examples, requests).run_decompositions({}))
     signature, graph = program.graph_signature, program.graph
 
     for spec in signature.output_specs:
@@ -89,7 +105,7 @@ def capture(model: nn.Module, call: Call, examples: Sequence[Tensor], requests: 
     results = zip(graph.output_node().args[0], signature.output_specs, strict=True)
     graph.output_node().args = (tuple(node for node, spec in results if spec.kind == OutputKind.USER_OUTPUT),)
 
-    captured = Captured(program, [], {}, {}, paths[-1])
+    captured = Captured(program, [], {}, {}, list(paths), functools.partial(run, model))
     stored = {**program.state_dict, **program.constants}
     for node, source in zip(graph.find_nodes(op="placeholder"), signature.input_specs, strict=True):
         if source.kind == InputKind.USER_INPUT:
@@ -98,6 +114,33 @@ def capture(model: nn.Module, call: Call, examples: Sequence[Tensor], requests: 
             captured.constants[node] = stored[source.target].detach()
             captured.labels[node.name] = _unwrapped(source.target)
     return captured
+
+
+def touches_complex(node: fx.Node) -> bool:
+    values = [leaf for other in (node, *node.all_input_nodes) for _, leaf in leaves(other.meta.get("val"))]
+    return any(isinstance(value, Tensor) and value.is_complex() for value in values)
+
+
+def _decompose_complex(program: ExportedProgram) -> ExportedProgram:
+    """Where a complex operation has no rule, use PyTorch's own account of it in simpler ones."""
+    tried: set[Any] = {aten._assert_tensor_metadata.default}
+    while True:
+        used = {node.target for node in program.graph.nodes if touches_complex(node)}
+        lacking = {op for op in used - tried if getattr(op, "namespace", "") == "aten" and not complex_rule_for(op)}
+        if not lacking:
+            return program
+        tried |= lacking
+        known = torch.export.default_decompositions()
+        program = program.run_decompositions({op: _if_complex(known[op]) for op in lacking if op in known})
+
+
+def _if_complex(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+    def decompose(*args: Any, **kwargs: Any) -> Any:
+        dtypes = [getattr(leaf, "dtype", leaf) for _, leaf in leaves((args, kwargs))]
+        is_complex = any(isinstance(dtype, complex) or getattr(dtype, "is_complex", False) is True for dtype in dtypes)
+        return decomposition(*args, **kwargs) if is_complex else NotImplemented
+
+    return decompose
 
 
 def _unwrapped(target: str | None) -> str:

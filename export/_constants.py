@@ -8,6 +8,16 @@ from torch import Tensor, fx
 from blockwave.export._capture import Captured, dtype_of
 
 _FFT_CONV = torch.ops.blockwave.fft_conv.default
+# Marks, in a node's `meta`, the kernel of a convolution that was recognised.
+IS_KERNEL = "blockwave_kernel"
+
+
+def constant_nodes(captured: Captured) -> set[fx.Node]:
+    constant = set(captured.constants)
+    for node in captured.graph.nodes:
+        if node.op == "call_function" and _is_pure(node) and constant.issuperset(node.all_input_nodes):
+            constant.add(node)
+    return constant
 
 
 def fold_constants(captured: Captured) -> None:
@@ -16,20 +26,20 @@ def fold_constants(captured: Captured) -> None:
     Other constant expressions stay, because folding them could copy tied weights or undo quantization.
     """
     graph = captured.graph
-    constant = set(captured.constants)
+    constant = constant_nodes(captured)
     awkward: set[fx.Node] = set()
     for node in graph.nodes:
-        if node.op == "call_function" and _is_pure(node) and constant.issuperset(node.all_input_nodes):
-            constant.add(node)
         dtype = dtype_of(node)
         unportable = dtype is not None and (dtype.is_complex or dtype == torch.float64)
-        if unportable or node.target == _FFT_CONV or awkward.intersection(node.all_input_nodes):
+        # ONNX's HammingWindow, which the exporter would use, has other coefficients than PyTorch's.
+        is_window = "_window" in getattr(node.target, "__name__", "")
+        if unportable or is_window or node.target == _FFT_CONV or awkward.intersection(node.all_input_nodes):
             awkward.add(node)
 
     values: dict[fx.Node, Any] = dict(captured.constants)
     for node in list(graph.nodes):
         consumers = [user for user in node.users if user not in constant and (user.users or user.op == "output")]
-        kernel = any(user.target == _FFT_CONV and user.args[1] is node for user in consumers)
+        kernel = IS_KERNEL in node.meta or any(user.target == _FFT_CONV and user.args[1] is node for user in consumers)
         if node in constant and node.op != "placeholder" and (kernel or (consumers and node in awkward)):
             _replace(captured, node, _evaluate(node, values), consumers)
 

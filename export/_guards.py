@@ -25,8 +25,30 @@ def axis_symbol(name: str) -> Any:
     return sympy.Symbol(name, integer=True, positive=True)
 
 
-def size_formula(size: int | torch.SymInt) -> Any:
-    return size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
+def size_formula(size: Any) -> Any:
+    return size.node.expr if isinstance(size, torch.SymInt | torch.SymFloat) else sympy.sympify(size)
+
+
+def usual_size(size: Any) -> Any:
+    """Its value in the example, found without adding a guard."""
+    if not isinstance(size, torch.SymInt | torch.SymFloat):
+        return size
+    if size.node.hint is None:
+        raise InputError("a size here depends on the values in a tensor")
+    return size.node.hint
+
+
+def slice_range(size: int, start: int | None, end: int | None) -> tuple[int, int]:
+    """A slice's start and count. On a dynamic size, which way each bound falls becomes a condition."""
+
+    def bound(index: int | None, default: int) -> int:
+        if index is None or (isinstance(index, int) and index >= 2**62):
+            return default
+        index = index + size if index < 0 else index
+        return 0 if index < 0 else size if index > size else index
+
+    first, last = bound(start, 0), bound(end, size)
+    return first, last - first if last >= first else 0
 
 
 def input_shapes(program: ExportedProgram) -> list[torch.Size]:

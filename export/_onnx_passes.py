@@ -9,26 +9,46 @@ from onnxscript import optimizer
 
 from blockwave import __version__, _contract
 from blockwave._graphs import fft_conv_nodes, nodes_of, values_of
+from blockwave._signature import MODULES_KEY, dump_modules
+from blockwave.export._lowering import MODULE_OUTPUT
 from blockwave.export._rules import FFT_CONV_EACH
-
-_RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Identity")
+from blockwave.export._tidying import tidy
 
 
 def finish(
     model: ir.Model, inputs: Sequence[str], outputs: Sequence[str], weights: Mapping[str, str], axes: Mapping[str, str]
 ) -> ir.Model:
     """`weights` and `axes` map the exporter's names to the caller's."""
+    modules = _take_out_markers(model)
     _loop_over_kernels(model)
     optimizer.optimize_ir(model)
-    _skip_idle_reshapes(model)
+    tidy(model)
     common.RemoveUnusedNodesPass()(model)
     common.OutputFixPass()(model)
+    by_old_name = {value.name: value for node in model.graph for value in node.outputs}
     _name_tensors(model, inputs, outputs, weights)
     _name_axes(model, axes)
     _mark_constant_weights(model)
     _drop_tracing_notes(model)
+    surviving = [(module, call, str(by_old_name[name].name)) for module, call, name in modules if name in by_old_name]
+    model.metadata_props[MODULES_KEY] = dump_modules(surviving)
+    model.opset_imports.pop(_contract.DOMAIN, None)  # it comes back with the definition of FftConv
     model.producer_name, model.producer_version = "blockwave", __version__
     return model
+
+
+def _take_out_markers(model: ir.Model) -> list[tuple[str, int, str | None]]:
+    """The module, call and tensor of each. The optimizer keeps a tensor's name where it keeps its value."""
+    found = []
+    for node in nodes_of(model):
+        if (node.domain, node.op_type) == (_contract.DOMAIN, MODULE_OUTPUT):
+            (source,), graph = node.inputs, node.graph
+            assert source is not None
+            assert graph is not None
+            node.outputs[0].replace_all_uses_with(source, replace_graph_outputs=True)
+            graph.remove(node, safe=True)
+            found.append((node.attributes.get_string("module", ""), node.attributes.get_int("call", 0), source.name))
+    return found
 
 
 def _loop_over_kernels(model: ir.Model) -> None:
@@ -44,20 +64,6 @@ def _loop_over_kernels(model: ir.Model) -> None:
             node.domain, node.op_type, node.version = "", "Scan", None
             node.attributes.clear()
             node.attributes.update(body=ir.AttrGraph("body", body), num_scan_inputs=ir.AttrInt64("num_scan_inputs", 2))
-
-
-def _skip_idle_reshapes(model: ir.Model) -> None:
-    """A run of reshapes that ends at the shape it began with costs a copy where it makes an output."""
-    for node in nodes_of(model):
-        source = result = node.outputs[0]
-        shape = result.shape
-        if shape is None or shape.has_unknown_dim():
-            continue
-        while (producer := source.producer()) and producer.op_type in _RESHAPES and producer.inputs[0]:
-            source = producer.inputs[0]
-            if source.shape == shape and source.graph is result.graph:
-                result.replace_all_uses_with(source, replace_graph_outputs=True)
-                result = source
 
 
 def _name_tensors(model: ir.Model, inputs: Sequence[str], outputs: Sequence[str], weights: Mapping[str, str]) -> None:

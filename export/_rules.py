@@ -9,19 +9,21 @@ from torch.fx.experimental.symbolic_shapes import is_concrete_int
 from torch.nn import functional
 
 from blockwave import _contract
-from blockwave._errors import InputError
+from blockwave._shapes import fast_length
+from blockwave.export._lazy import transform
 from blockwave.export._nodes import onnx_node
 from blockwave.export._rearrangements import depth_to_space, space_to_depth
+from blockwave.export._spectral import transform_op
 from blockwave.models._fft_conv import torch_padding
 
 # FftConv for each index of a further first axis. A later pass makes it a Scan.
 FFT_CONV_EACH = "FftConvEach"
 
 
-def _fft_conv(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -> Tensor:
+def fft_conv(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -> Tensor:
     rank = x.ndim - 2
     if rank > _contract.MAX_SPATIAL_AXES:
-        raise InputError(f"it convolves {rank} axes, and ONNX files convolve at most {_contract.MAX_SPATIAL_AXES}")
+        return _by_transforms(x, weight, pads, group)
     if not all(map(is_concrete_int, pads)):
         x, pads = functional.pad(x, torch_padding(pads)), [0] * len(pads)
     sizes = [x.shape[2 + i] + pads[i] + pads[rank + i] - weight.shape[2 + i] + 1 for i in range(rank)]
@@ -38,8 +40,31 @@ def _fft_conv(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -> Ten
     return each.transpose(0, 1).reshape(shape)
 
 
+def _by_transforms(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -> Tensor:
+    """For more axes than FftConv has."""
+    rank, axes = x.ndim - 2, list(range(2, x.ndim))
+    padded = functional.pad(x.float(), torch_padding(pads))
+    lengths = [fast_length(size) if isinstance(size, int) else size for size in padded.shape[2:]]
+    signal, filters = (transform(t, axes, lengths, False, "output", 0).pair() for t in (padded, weight.float()))
+    bins = signal.shape[2:]
+    signal = signal.map(lambda part: part.flatten(2).unflatten(1, (group, 1, weight.shape[1])))
+    filters = filters.conj().map(lambda part: part.flatten(2).unflatten(0, (group, weight.shape[0] // group)))
+    product = (signal * filters).map(lambda part: part.sum(3).reshape(x.shape[0], weight.shape[0], *bins))
+    y: Tensor = transform(product, axes, lengths, True, "input", 1)
+    crops = [padded.shape[axis] - weight.shape[axis] + 1 - y.shape[axis] for axis in axes]
+    return functional.pad(y, torch_padding([0] * rank + crops)).to(x.dtype)
+
+
 RULES: dict[Any, Callable[..., Any]] = {
-    torch.ops.blockwave.fft_conv.default: _fft_conv,
+    torch.ops.blockwave.fft_conv.default: fft_conv,
+    transform_op._opoverload: transform,
     torch.ops.blockwave.space_to_depth.default: space_to_depth,
     torch.ops.blockwave.depth_to_space.default: depth_to_space,
+    torch.ops.aten.pixel_unshuffle.default: lambda x, side: space_to_depth(x, (side, side), "crd", False),
+    # A rule's result may have other strides than what it replaces.
+    torch.ops.aten.view.default: torch.reshape,
+    torch.ops.aten._unsafe_view.default: torch.reshape,
+    # The imaginary part of a conjugate is a view with a change of sign pending.
+    torch.ops.aten._neg_view.default: torch.neg,
+    torch.ops.aten.resolve_neg.default: lambda x: x,
 }

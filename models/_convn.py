@@ -1,6 +1,5 @@
 """True convolution of two tensors of any rank."""
 
-import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -11,6 +10,7 @@ from torch import Tensor
 from blockwave._errors import InputError
 from blockwave.models._checks import is_one, require
 from blockwave.models._complex import from_parts, parts_fft_conv, to_parts
+from blockwave.models._roles import Roles
 
 Mode = Literal["full", "same", "valid"]
 
@@ -42,13 +42,22 @@ def convn(
 
     # Convolving with one sample is a product, so such axes broadcast and cost no transform.
     spatial = [a for a in convolved if not (is_one(w.shape[a]) or (mode == "full" and is_one(x.shape[a])))]
-    others = [a for a in range(x.ndim - 1) if a not in spatial]
-    batch = [a for a in others if is_one(w.shape[a])]
-    filters = [a for a in others if a not in batch and is_one(x.shape[a])]
-    shared = [a for a in others if a not in batch + filters]
-    for axis in shared:
+    roles = Roles.of(x.shape[:-1], w.shape[:-1], spatial)
+    for axis in roles.shared:
         require(x.shape[axis] == w.shape[axis], lambda: problem("the other axes do not broadcast"))
-    return from_parts(_convolve(x, w, mode, batch, shared, filters, spatial))
+    taps = [w.shape[axis] for axis in spatial] or [1]
+    starts = [{"full": k - 1, "same": k // 2, "valid": 0}[mode] for k in taps]
+    ends = [{"full": k - 1, "same": (k - 1) // 2, "valid": 0}[mode] for k in taps]
+    weight = roles.as_weight(w).flip(list(range(2, 2 + len(taps))))
+    return from_parts(roles.convolve(_conv_of_parts, x, weight, w.shape, starts + ends))
+
+
+def _conv_of_parts(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -> Tensor:
+    if weight.shape[0] != 0:
+        return parts_fft_conv(x, weight, pads, group)
+    rank = x.ndim - 3
+    sizes = [x.shape[2 + i] + pads[i] + pads[rank + i] - weight.shape[2 + i] + 1 for i in range(rank)]
+    return (x.sum() + weight.sum()).expand(x.shape[0], 0, *sizes, max(x.shape[-1], weight.shape[-1]))
 
 
 def _as_parts(input: Tensor | ArrayLike, kernel: Tensor | ArrayLike) -> tuple[Tensor, Tensor]:
@@ -85,26 +94,3 @@ def _normalize_axes(axes: int | Sequence[int] | None, rank: int) -> list[int]:
 
 def _covers(larger: Tensor, smaller: Tensor, axes: list[int]) -> bool:
     return all(is_one(smaller.shape[axis]) or larger.shape[axis] >= smaller.shape[axis] for axis in axes)
-
-
-def _convolve(
-    x: Tensor, w: Tensor, mode: Mode, batch: list[int], shared: list[int], filters: list[int], spatial: list[int]
-) -> Tensor:
-    """Lay the axes out as a grouped convolution's: (batch, group, spatial) by (group x filter, 1, spatial)."""
-    order = [*batch, *shared, *filters, *spatial, x.ndim - 1]
-    outer = [x.shape[a] for a in batch + shared] + [w.shape[a] for a in filters]
-    items, groups = (math.prod([x.shape[a] for a in kind]) for kind in (batch, shared))
-    outputs = math.prod([w.shape[a] for a in shared + filters])
-    sizes, taps = ([operand.shape[a] for a in spatial] or [1] for operand in (x, w))
-    starts = [{"full": k - 1, "same": k // 2, "valid": 0}[mode] for k in taps]
-    ends = [{"full": k - 1, "same": (k - 1) // 2, "valid": 0}[mode] for k in taps]
-
-    x = x.permute(order).reshape(items, groups, *sizes, x.shape[-1])
-    w = w.permute(order).reshape(outputs, 1, *taps, w.shape[-1]).flip(list(range(2, 2 + len(taps))))
-    if outputs == 0:
-        sizes = [n + start + end - k + 1 for n, k, start, end in zip(sizes, taps, starts, ends, strict=True)]
-        y = (x.sum() + w.sum()).expand(items, 0, *sizes, max(x.shape[-1], w.shape[-1]))
-    else:
-        y = parts_fft_conv(x, w, starts + ends, groups)
-    y = y.reshape(*outer, *y.shape[2 : 2 + len(spatial)], y.shape[-1])
-    return y.permute([order.index(axis) for axis in range(len(order))])

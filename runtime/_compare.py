@@ -38,17 +38,22 @@ def describe_flaws(flawed: np.ndarray, what: str) -> str:
 
 
 def compare(
-    check: Check, expected: np.ndarray, found: np.ndarray, tolerance: Tolerance, response: Callable[[], float]
+    check: Check,
+    expected: np.ndarray,
+    found: np.ndarray,
+    tolerance: Tolerance,
+    response: Callable[[], float],
+    other: str,
 ) -> Check:
-    """Fill in `check`. `response` is the norm by which the result moves for each unit of input noise."""
+    """Fill in `check`. `expected` comes from `other`, and moves by `response` for each unit of input noise."""
     if found.shape != expected.shape:
         return replace(
-            check, problem=f"shape {describe_shape(found.shape)}, but PyTorch gives {describe_shape(expected.shape)}"
+            check, problem=f"shape {describe_shape(found.shape)}, but {other} gives {describe_shape(expected.shape)}"
         )
     exact = kind_of(expected.dtype.name) in ("bool", "int")
     differing = found != expected
     expected, found = widen(expected), widen(found)
-    if problem := _non_finite(expected, found):
+    if problem := _non_finite(expected, found, other):
         return replace(check, problem=problem)
     finite = np.isfinite(expected)
     expected, difference = expected[finite], found[finite] - expected[finite]
@@ -73,14 +78,14 @@ def compare(
     return Check(check.shapes, check.output, problem, distance / scale, allowed / scale, peak, float(allowed_peak))
 
 
-def _non_finite(expected: np.ndarray, found: np.ndarray) -> str | None:
+def _non_finite(expected: np.ndarray, found: np.ndarray, other: str) -> str | None:
     """An infinity passes where PyTorch has the same one. A NaN never does: it would hide any error."""
     if np.isnan(found).any():
         theirs = describe_flaws(np.isnan(expected), "NaN") if np.isnan(expected).any() else "none"
-        return f"{describe_flaws(np.isnan(found), 'NaN')}; PyTorch has {theirs}"
+        return f"{describe_flaws(np.isnan(found), 'NaN')}; {other} has {theirs}"
     if np.isnan(expected).any():
-        return f"PyTorch has {describe_flaws(np.isnan(expected), 'NaN')}"
+        return f"{other} has {describe_flaws(np.isnan(expected), 'NaN')}"
     if (unmatched := (np.isinf(found) | np.isinf(expected)) & (found != expected)).any():
-        owner = "this back end" if np.isinf(found[unmatched]).any() else "PyTorch"
+        owner = "this back end" if np.isinf(found[unmatched]).any() else other
         return f"{describe_flaws(unmatched, 'Inf')} that only {owner} has"
     return None

@@ -19,7 +19,7 @@ from blockwave.runtime._tensors import to_numpy
 
 
 class EngineSession(Session):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, source: Path | None = None) -> None:
         manifest = Manifest.read(path)
         trt = import_tensorrt()
         manifest.check_library(trt, path)
@@ -39,7 +39,7 @@ class EngineSession(Session):
         self._gpu = current_gpu()
         self._lock = threading.Lock()
         self._runners: dict[bool, Any] = {}
-        super().__init__(manifest.signature, "tensorrt", manifest.implementation, manifest.tf32)
+        super().__init__(manifest.signature, "tensorrt", manifest.implementation, source, manifest.tf32)
 
     def _run_on_host(self, feeds: dict[str, np.ndarray]) -> Sequence[np.ndarray]:
         # The runner has bfloat16 only as torch tensors.

@@ -36,13 +36,14 @@ def load(path: StrPath, backend: str = "auto", threads: int | None = None) -> Se
     if is_engine(path):
         if backend not in ("auto", "tensorrt"):
             raise InputError(f"{path} is a TensorRT engine; the {backend} back end takes the ONNX file")
-        return EngineSession(path)
+        source = path.with_suffix(".onnx")
+        return EngineSession(path, source if engine_built_from(source) == path else None)
     if backend == "tensorrt":
         return _open_with_tensorrt(path)
     if backend == "auto" and gpu_count():
         candidates: list[tuple[str, Callable[[], Session]]] = [("cuda", lambda: load(path, "cuda", threads))]
         if engine := engine_built_from(path):
-            candidates.insert(0, ("tensorrt", lambda: EngineSession(engine)))
+            candidates.insert(0, ("tensorrt", lambda: EngineSession(engine, path)))
         for name, open_session in candidates:
             try:
                 return open_session()
@@ -62,7 +63,7 @@ def engine_built_from(source: Path) -> Path | None:
 def _open_with_tensorrt(source: Path) -> Session:
     require_gpu("the tensorrt back end")
     if engine := engine_built_from(source):
-        return EngineSession(engine)
+        return EngineSession(engine, source)
     with tempfile.TemporaryDirectory() as folder:
         build_engine(source, Path(folder, "model.engine"))
-        return EngineSession(Path(folder, "model.engine"))
+        return EngineSession(Path(folder, "model.engine"), source)

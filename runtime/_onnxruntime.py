@@ -85,7 +85,7 @@ class OnnxRuntimeSession(Session):
             raise UnavailableError(
                 "ONNX Runtime could not start CUDA; install the CUDA and cuDNN that it was built for"
             )
-        super().__init__(signature, backend, implementation)
+        super().__init__(signature, backend, implementation, path.absolute())
 
     def _run_on_host(self, feeds: dict[str, np.ndarray]) -> Sequence[np.ndarray]:
         with _translated("the run failed", BlockwaveError):

@@ -1,44 +1,30 @@
-"""PyTorch's side of a validation."""
+"""What a session is compared with: a PyTorch model, or another session."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from blockwave._modules import Call, evaluating, to_tensor
 from blockwave.runtime._compare import widen
-from blockwave.runtime._tensors import kind_of, to_numpy
+from blockwave.runtime._session import Session
+from blockwave.runtime._tensors import dtype_name, kind_of, to_numpy
+
+if TYPE_CHECKING:
+    import torch
 
 # Large, so that a step in the model, such as a rounding, cannot pass for great sensitivity.
 _PROBE = 1 / 16
 
 
-@contextmanager
-def _full_precision() -> Iterator[None]:
-    """On a GPU, PyTorch's own convolutions round to TF32 by default."""
-    switches: tuple[Any, ...] = (torch.backends.cudnn.conv, torch.backends.cudnn.rnn, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
-    before = [switch.fp32_precision for switch in switches]
-    for switch in switches:
-        switch.fp32_precision = "ieee"
-    try:
-        yield
-    finally:
-        for switch, precision in zip(switches, before, strict=True):
-            switch.fp32_precision = precision
+class Oracle(ABC):
+    name: str
+    input_dtypes: list[str]
 
-
-class Reference:
-    """The model in its own precision and on its own device."""
-
-    def __init__(self, model: torch.nn.Module, call: Call) -> None:
-        self._model, self._call = model, call
-
-    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        tensors = [to_tensor(array).to(like) for array, like in zip(arrays, self._call.tensors, strict=True)]
-        with evaluating(self._model), torch.no_grad(), _full_precision():
-            return [np.array(to_numpy(output)) for output in self._call.run(self._model, tensors).values()]
+    @abstractmethod
+    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]: ...
 
     def responses(self, arrays: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> list[float]:
         """The norm by which each output moves, for each unit of relative noise on the inputs."""
@@ -56,3 +42,45 @@ class Reference:
                 change = widen(after) - widen(before) if after.shape == before.shape else np.zeros(1)
             responses.append(float(np.linalg.norm(change[np.isfinite(change)])) / _PROBE)
         return responses
+
+
+class SessionReference(Oracle):
+    name = "the original"
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.input_dtypes = [spec.dtype for spec in session.inputs]
+
+    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return self._session.run(*arrays)
+
+
+class Reference(Oracle):
+    """The model in its own precision and on its own device."""
+
+    name = "PyTorch"
+
+    def __init__(self, model: "torch.nn.Module", call: Call) -> None:
+        self.model, self.call = model, call
+        self.input_dtypes = list(map(dtype_name, call.tensors))
+
+    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        import torch
+
+        tensors = [to_tensor(array).to(like) for array, like in zip(arrays, self.call.tensors, strict=True)]
+        with evaluating(self.model), torch.no_grad(), _full_precision(torch.backends):
+            return [np.array(to_numpy(output)) for output in self.call.run(self.model, tensors).values()]
+
+
+@contextmanager
+def _full_precision(backends: Any) -> Iterator[None]:
+    """On a GPU, PyTorch's own convolutions round to TF32 by default."""
+    switches = (backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul)
+    before = [switch.fp32_precision for switch in switches]
+    for switch in switches:
+        switch.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for switch, precision in zip(switches, before, strict=True):
+            switch.fp32_precision = precision

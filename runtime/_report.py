@@ -28,12 +28,19 @@ class Check:
 
 @dataclass(frozen=True)
 class Report:
-    """`skipped` says which further sizes were left out, and why."""
+    """`skipped` says which further sizes were left out, and why.
+
+    After a failure, `module` is the first module to differ, `diagnosis` says how, and `picture` is the file that
+    shows where. Each is None where it could not be had.
+    """
 
     backend: str
     implementation: str
     checks: tuple[Check, ...]
     skipped: tuple[str, ...] = ()
+    module: str | None = None
+    diagnosis: str | None = None
+    picture: str | None = None
 
     @property
     def failures(self) -> list[Check]:
@@ -57,5 +64,6 @@ class Report:
         if self.passed:
             lines = [f"passed {len(self.checks)} checks {place}, with error at most {self.error:.1e}"]
         else:
-            lines = [f"FAILED {len(self.failures)} of {len(self.checks)} checks {place}", *map(str, self.failures)]
+            lines = [f"FAILED {len(self.failures)} of {len(self.checks)} checks {place}", *map(str, self.failures[:5])]
+            lines += filter(None, [self.diagnosis, self.picture and f"{self.picture} shows the difference"])
         return "\n  ".join([*lines, *(f"skipped {reason}" for reason in self.skipped)])

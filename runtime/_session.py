@@ -3,6 +3,7 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,13 @@ class Session(ABC):
     FftConv nodes: "native", "plugin" or "portable", or "standard" if it has none.
     """
 
-    def __init__(self, signature: Signature, backend: str, implementation: str, tf32: bool = False) -> None:
+    def __init__(
+        self, signature: Signature, backend: str, implementation: str, source: Path | None, tf32: bool = False
+    ) -> None:
         self.backend = backend
         self.implementation = implementation
         self._signature = signature
+        self._source = source  # the ONNX file, if there is one at hand
         self._tf32 = tf32
         self._check_shapes = functools.lru_cache(maxsize=64)(signature.sizes_of)
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,102 +14,134 @@ from blockwave._signature import describe_shape
 from blockwave.runtime._cases import further_shapes, resample
 from blockwave.runtime._compare import TOLERANCES, Tolerance, compare, describe_flaws
 from blockwave.runtime._load import load
+from blockwave.runtime._locate import locate
+from blockwave.runtime._picture import is_image_shaped, save_difference
+from blockwave.runtime._reference import Oracle, Reference
 from blockwave.runtime._report import Check, Report
 from blockwave.runtime._session import Session
-from blockwave.runtime._tensors import as_input, dtype_name, kind_of
+from blockwave.runtime._tensors import as_input, kind_of
 
 if TYPE_CHECKING:
     import torch
 
-    from blockwave.runtime._reference import Reference
-
 
 def validate(
-    model: "torch.nn.Module", exported: StrPath | Session, args: Any, *, tolerance: float | None = None
+    model: "torch.nn.Module",
+    exported: StrPath | Session,
+    args: Any,
+    *,
+    tolerance: float | None = None,
+    picture: StrPath | None = None,
 ) -> Report:
     """Compare a file or a session with `model`, on `args` and at further sizes of each dynamic axis.
 
-    A mismatch makes a report that has not passed, and raises nothing. `tolerance` bounds the
-    relative error; by default it follows the precision and the model's sensitivity to its inputs.
+    A mismatch raises nothing: the report has not passed, and names the first module that differs.
+    `tolerance` bounds the relative error; by default it follows the precision and the model's
+    sensitivity to its inputs. If an image-shaped output differs, `picture` is written to show where.
     """
-    from blockwave.runtime._reference import Reference
-
-    if tolerance is not None and not 0 <= tolerance < float("inf"):
-        raise InputError(f"tolerance is {tolerance}, but must be a finite number from 0 up")
     session = exported if isinstance(exported, Session) else load(exported)
     call = Call(args)
     if len(call.tensors) != len(session.inputs):
         raise InputError(f"the exported model takes {len(session.inputs)} tensors, but {len(call.tensors)} were given")
-    # Both sides get the values as the exported model holds them, so that rounding them is no error.
-    given = list(map(as_input, call.tensors, session.inputs))
-    all_shapes, skipped = further_shapes(session._signature, [array.shape for array in given])
-
     reference = Reference(model, call)
-    limits = _default_tolerance(session, call) if tolerance is None else Tolerance(tolerance, 0)
-    with explained("the PyTorch model fails on the given inputs"):
-        expected = reference.run(given)
-    checks = _check(session, reference, given, expected, limits)
+    comparison = _Comparison(reference, session, _tolerance_for(reference, session, tolerance))
+    # Both sides get the values as the exported model holds them, so that rounding them is no error.
+    report = comparison.run(list(map(as_input, call.tensors, session.inputs)))
+    if comparison.first_failure is None:
+        return report
+    if picture is not None and comparison.differing_image is not None:
+        save_difference(*comparison.differing_image, picture)
+        report = replace(report, picture=str(picture))
+    if session._source is None:
+        return report
+    try:
+        module, diagnosis = locate(
+            reference, session._source, session.backend, comparison.first_failure, comparison.tolerance
+        )
+    except BlockwaveError as error:
+        module, diagnosis = None, f"the module at fault could not be found: {error}"
+    return replace(report, module=module, diagnosis=diagnosis)
 
-    random = np.random.default_rng(0)
-    for shapes in all_shapes:
-        arrays = [resample(array, shape, random) for array, shape in zip(given, shapes, strict=True)]
-        try:
-            expected = reference.run(arrays)
-            if any(np.isnan(output).any() for output in expected):
-                raise ValueError("its result holds NaN")
-        except Exception as error:
-            skipped.append(f"{', '.join(map(describe_shape, shapes))}: PyTorch fails there: {summarize(error)}")
-        else:
-            checks += _check(session, reference, arrays, expected, limits)
-    return Report(session.backend, session.implementation, tuple(checks), tuple(skipped))
+
+def compare_with(oracle: Oracle, session: Session, given: Sequence[np.ndarray], tolerance: float | None) -> Report:
+    return _Comparison(oracle, session, _tolerance_for(oracle, session, tolerance)).run(given)
 
 
-def _default_tolerance(session: Session, call: Call) -> Tolerance:
-    """That of the coarsest type on either side. TF32 keeps as many digits as float16."""
-    dtypes = {spec.dtype for spec in (*session.inputs, *session.outputs)} | set(map(dtype_name, call.tensors))
+def _tolerance_for(oracle: Oracle, session: Session, chosen: float | None) -> Tolerance:
+    """By default, that of the coarsest type on either side. TF32 keeps as many digits as float16."""
+    if chosen is not None:
+        if not 0 <= chosen < float("inf"):
+            raise InputError(f"tolerance is {chosen}, but must be a finite number from 0 up")
+        return Tolerance(chosen, 0)
+    dtypes = {spec.dtype for spec in (*session.inputs, *session.outputs)} | set(oracle.input_dtypes)
     dtypes.add("float16" if session._tf32 else "float32")
     return max((TOLERANCES[dtype] for dtype in dtypes & set(TOLERANCES)), key=lambda limits: limits.relative)
 
 
-def _check(
-    session: Session,
-    reference: "Reference",
-    arrays: Sequence[np.ndarray],
-    expected: Sequence[np.ndarray],
-    tolerance: Tolerance,
-) -> list[Check]:
-    blanks = [Check(tuple(array.shape for array in arrays), spec.name) for spec in session.outputs]
-    if len(expected) != len(blanks):
-        return [replace(blanks[0], problem=f"it has {len(blanks)} outputs, but PyTorch gives {len(expected)}")]
-    try:
-        found = session.run(*arrays)
-    except BlockwaveError as error:
-        return [replace(blanks[0], problem=str(error))]
+@dataclass
+class _Comparison:
+    oracle: Oracle
+    session: Session
+    tolerance: Tolerance
+    first_failure: Sequence[np.ndarray] | None = None
+    differing_image: tuple[np.ndarray, np.ndarray] | None = None
 
-    responses = functools.cache(lambda: reference.responses(arrays, expected))
-    checks = []
-    for index, (blank, theirs, ours) in enumerate(zip(blanks, expected, found, strict=True)):
-        if _dtypes_agree(session, theirs.dtype.name, ours.dtype.name):
-            check = compare(blank, theirs, ours, tolerance, lambda index=index: responses()[index])  # type: ignore[misc]
-        else:
-            check = replace(blank, problem=f"it is {ours.dtype.name}, but PyTorch gives {theirs.dtype.name}")
-        checks.append(
-            replace(check, problem=check.problem + _flawed_inputs(session, arrays)) if check.problem else check
+    def run(self, given: Sequence[np.ndarray]) -> Report:
+        all_shapes, skipped = further_shapes(self.session._signature, [array.shape for array in given])
+        with explained(f"{self.oracle.name} fails on the given inputs"):
+            expected = self.oracle.run(given)
+        checks = self._check(given, expected)
+
+        random = np.random.default_rng(0)
+        for shapes in all_shapes:
+            arrays = [resample(array, shape, random) for array, shape in zip(given, shapes, strict=True)]
+            try:
+                expected = self.oracle.run(arrays)
+                if any(np.isnan(output).any() for output in expected):
+                    raise ValueError("its result holds NaN")
+            except Exception as error:
+                sizes = ", ".join(map(describe_shape, shapes))
+                skipped.append(f"{sizes}: {self.oracle.name} fails there: {summarize(error)}")
+            else:
+                checks += self._check(arrays, expected)
+        return Report(self.session.backend, self.session.implementation, tuple(checks), tuple(skipped))
+
+    def _check(self, arrays: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> list[Check]:
+        checks = self._compare(arrays, expected)
+        if self.first_failure is None and any(check.problem for check in checks):
+            self.first_failure = arrays
+        flaws = "".join(
+            f"; input '{spec.name}' has {describe_flaws(~np.isfinite(array), 'NaN or Inf')}"
+            for spec, array in zip(self.session.inputs, arrays, strict=True)
+            if not np.isfinite(array).all()
         )
-    return checks
+        return [replace(check, problem=check.problem + flaws) if check.problem else check for check in checks]
 
+    def _compare(self, arrays: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> list[Check]:
+        other = self.oracle.name
+        blanks = [Check(tuple(array.shape for array in arrays), spec.name) for spec in self.session.outputs]
+        if len(expected) != len(blanks):
+            return [replace(blanks[0], problem=f"it has {len(blanks)} outputs, but {other} gives {len(expected)}")]
+        try:
+            found = self.session.run(*arrays)
+        except BlockwaveError as error:
+            return [replace(blanks[0], problem=str(error))]
 
-def _dtypes_agree(session: Session, expected: str, found: str) -> bool:
-    """An export that was cast gives floats in the precision that it takes them."""
-    if kind_of(expected) != kind_of(found):
-        return False
-    taken = {spec.dtype for spec in session.inputs if kind_of(spec.dtype) == "float"}
-    return found in (expected, "complex64") or (kind_of(found) == "float" and (found in taken or not taken))
+        responses = functools.cache(lambda: self.oracle.responses(arrays, expected))
+        checks = []
+        for index, (blank, theirs, ours) in enumerate(zip(blanks, expected, found, strict=True)):
+            if self._dtypes_agree(theirs.dtype.name, ours.dtype.name):
+                check = compare(blank, theirs, ours, self.tolerance, lambda i=index: responses()[i], other)  # type: ignore[misc]
+            else:
+                check = replace(blank, problem=f"it is {ours.dtype.name}, but {other} gives {theirs.dtype.name}")
+            if check.problem and self.differing_image is None and is_image_shaped(theirs, ours):
+                self.differing_image = theirs, ours
+            checks.append(check)
+        return checks
 
-
-def _flawed_inputs(session: Session, arrays: Sequence[np.ndarray]) -> str:
-    return "".join(
-        f"; input '{spec.name}' has {describe_flaws(~np.isfinite(array), 'NaN or Inf')}"
-        for spec, array in zip(session.inputs, arrays, strict=True)
-        if not np.isfinite(array).all()
-    )
+    def _dtypes_agree(self, expected: str, found: str) -> bool:
+        """An export that was cast gives floats in the precision that it takes them."""
+        if kind_of(expected) != kind_of(found):
+            return False
+        taken = {spec.dtype for spec in self.session.inputs if kind_of(spec.dtype) == "float"}
+        return found in (expected, "complex64") or (kind_of(found) == "float" and (found in taken or not taken))

@@ -14,10 +14,8 @@ from torch.nn import functional
 
 from blockwave.runtime._devices import gpu_count
 
-needs_tensorrt = pytest.mark.skipif(
-    not (importlib.util.find_spec("tensorrt_rtx") or (importlib.util.find_spec("tensorrt") and gpu_count())),
-    reason="needs tensorrt-rtx, or tensorrt and a GPU",
-)
+can_build_engines = importlib.util.find_spec("tensorrt_rtx") or (importlib.util.find_spec("tensorrt") and gpu_count())
+needs_tensorrt = pytest.mark.skipif(not can_build_engines, reason="needs tensorrt-rtx, or tensorrt and a GPU")
 needs_no_gpu = pytest.mark.skipif(gpu_count() > 0, reason="is about machines with no GPU")
 
 

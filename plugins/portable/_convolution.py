@@ -78,7 +78,7 @@ def convolve(graph: Graph, x: Operand, weight: Operand, problem: Problem, plan: 
 
     sizes: dict[Label, Size] = {_ITEM: problem.batch, _GROUP: problem.group, _IN: problem.inputs}
     data = Labelled(graph, x, sizes | {axis.index: axis.extent.size for axis in axes}).arrange(home)
-    data = data.resize({axis.index: axis.padded_window() for axis in axes}, "Pad")
+    data = data.pad({axis.index: axis.padded_window() for axis in axes})
     for axis in transformed:
         last = axis is transformed[-1]
         make = _stages.MAKE_TRIPLE if last and not mixes else _stages.MAKE_PAIR
@@ -97,7 +97,7 @@ def convolve(graph: Graph, x: Operand, weight: Operand, problem: Problem, plan: 
         data = axis.transform.inverse(data, home, axis.kept(), read, make)
 
     merged = data.merge({_ITEM: [_ITEM], _OUT: [_GROUP, _OUT]} | {axis.index: axis.labels for axis in axes})
-    result = merged.resize({axis.index: (0, axis.extent.output) for axis in axes}, "Slice")
+    result = merged.crop({axis.index: (0, axis.extent.output) for axis in axes})
     return result.shaped([label] for label in result.sizes)
 
 
@@ -105,16 +105,12 @@ def _spectrum(graph: Graph, weight: Operand, problem: Problem, axes: list["_Axis
     """The conjugate, because Conv correlates. It also carries the inverse transform's scale."""
     sizes: dict[Label, Size] = {_GROUP: problem.group, _OUT: problem.outputs, _IN: problem.inputs}
     data = Labelled(graph, weight, sizes | {axis.index: axis.extent.taps for axis in axes}).arrange(home)
-    data = data.resize({axis.index: (0, axis.in_granules(axis.extent.taps)) for axis in axes}, "Pad")
     # Mixing takes each bin as the 2x2 real matrix that multiplies by it.
     make = np.outer(_stages.READ_PAIR, _stages.MAKE_PAIR).ravel() if problem.inputs != 1 else _stages.MAKE_TRIPLE
     scale = _stages.reciprocal(graph, product([axis.transform.length for axis in axes]) // 2)
     for axis in axes:
-        data = (
-            data.split(axis.index, axis.transform.in_digits(data.sizes.get(axis.index, 1)))
-            if axis.index in data.sizes
-            else data
-        )
+        data = axis.transform.spread(data)
+    for axis in axes:
         start = 0 if axis.step else -axis.extent.start
         planes, factor = (make, scale) if axis is axes[-1] else (_stages.MAKE_PAIR, 1.0)
         data = axis.transform.forward(data, home, planes, sign=1, start=start, scale=factor)
@@ -137,19 +133,16 @@ class _Axis:
         self.tiles = ceil_div(extent.output, self.step) if self.step else 1
         self.labels: list[Label] = [index, self.tile, *self.transform.digits]
 
-    def in_granules(self, size: Size) -> Size:
-        return ceil_div(size, self.transform.granule) * self.transform.granule
-
     def padded_window(self) -> tuple[Size, Size]:
         """One tile needs no padding as data: the kernel's spectrum is shifted instead."""
         if self.plan is None:
             return self.extent.start, self.extent.output
         if self.step:
             return self.extent.start, self.tiles * self.step + (self.transform.length - self.step)
-        return 0, self.in_granules(self.extent.size)
+        return 0, self.transform.in_granules(self.extent.size)
 
     def kept(self) -> Size:
-        return self.step or self.in_granules(self.extent.output)
+        return self.step or self.transform.in_granules(self.extent.output)
 
     def cut(self, data: Labelled) -> Labelled:
         """Cut the padded axis into overlapping tiles, and each tile into digits."""

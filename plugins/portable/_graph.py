@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx_ir as ir
 
-from blockwave._graphs import values_of
+from blockwave._graphs import nodes_of, values_of
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,11 @@ _FOLDS: dict[str, Callable[..., Any]] = {
     "Cos": np.cos,
     "Sin": np.sin,
     "Sqrt": np.sqrt,
+    "Sign": np.sign,
+    "ReduceSum": lambda x, axes, keepdims: x.sum(tuple(axes)),
     "MatMul": np.matmul,
     "Range": np.arange,
-    "Cast": lambda x, to: x.astype(np.float64),
+    "Cast": lambda x, to: x.astype(np.float64 if to == ir.DataType.FLOAT else ir.DataType(to).numpy()),
     "Reshape": lambda x, shape, allowzero: x.reshape(shape),
     "Transpose": lambda x, perm: x.transpose(perm),
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
@@ -59,6 +61,17 @@ class Graph:
     def charge(self, result: Operand, nanoseconds: float) -> None:
         self.nanoseconds += 0 if is_constant(result) else nanoseconds
 
+    def adopt(self, size: "Size") -> "Size":
+        """A size that computes on this graph, so that pricing a plan writes nothing to another."""
+        return Dynamic(Ghost(False), size.usual, self) if isinstance(size, Dynamic) else size
+
+    def smaller(self, first: "Size", second: "Size") -> "Size":
+        if isinstance(first, int) and isinstance(second, int):
+            return min(first, second)
+        return Dynamic(
+            self.op("Min", self.vector([first]), self.vector([second])), min(usual(first), usual(second)), self
+        )
+
     def vector(self, sizes: Sequence["Size"]) -> Operand:
         if all(isinstance(size, int) for size in sizes):
             return np.array(sizes, np.int64)
@@ -79,9 +92,10 @@ class Constants:
     """A model's new initializers, one for each distinct content, and fresh names."""
 
     def __init__(self, model: ir.Model) -> None:
+        self.opset = model.opset_imports.get("", 0)
         self._graph = model.graph
         self._by_content: dict[Any, ir.Value] = {}
-        taken = {value.name for value in values_of(model)}
+        taken = {part.name for parts in (values_of(model), nodes_of(model)) for part in parts}
         self._names = (name for index in itertools.count() if (name := f"portable_{index}") not in taken)
 
     def fresh_name(self) -> str:
@@ -112,7 +126,7 @@ class Writer(Graph):
         key = (name, values, repr(attributes))
         if key not in self._written:
             result = self._written[key] = ir.Value(name=self._constants.fresh_name())
-            self.nodes.append(ir.node(name, values, attributes, outputs=[result], name=f"{result.name}_{name}"))
+            self.nodes.append(ir.node(name, values, attributes, outputs=[result], name=result.name))
         return self._written[key]
 
     def value_of(self, operand: Operand) -> ir.Value:

@@ -73,6 +73,10 @@ class Labelled:
     def map(self, name: str, **attributes: Any) -> "Labelled":
         return self.made(self.graph.op(name, self.value, **attributes), self.sizes, 4 * _costs.traffic(self.count()))
 
+    def to_float(self) -> "Labelled":
+        """Priced for the integer arithmetic that comes before it too, which is slow."""
+        return self.made(self.graph.to_float(self.value), self.sizes, 10 * self.count())
+
     def made(self, value: Operand, sizes: Mapping[Label, Size], nanoseconds: float) -> "Labelled":
         self.graph.charge(value, nanoseconds)
         return Labelled(self.graph, value, dict(sizes))
@@ -131,11 +135,20 @@ class Labelled:
         if is_constant(operand.value) and not is_constant(result):
             self.graph.constant_bytes += 4 * operand.count()
 
-    def resize(self, windows: Mapping[Label, tuple[Size, Size]], name: str) -> "Labelled":
-        """Pad or Slice. Each window is where the old data starts, or the new data does, and the new size."""
-        windows = {label: window for label, window in windows.items() if window != (0, self.sizes[label])}
+    def pad(self, windows: Mapping[Label, tuple[Size, Size]]) -> "Labelled":
+        """Each window is where the old data starts, and the new size."""
+        return self._resize(windows, "Pad")
+
+    def crop(self, windows: Mapping[Label, tuple[Size, Size]]) -> "Labelled":
+        """Each window is where the new data starts, and its size."""
+        return self._resize(windows, "Slice")
+
+    def _resize(self, windows: Mapping[Label, tuple[Size, Size]], name: str) -> "Labelled":
+        windows = {label: window for label, window in windows.items() if window != (0, self.sizes.get(label, 1))}
         if not windows:
             return self
+        if absent := [label for label in windows if label not in self.sizes]:
+            return replace(self, sizes=self.sizes | dict.fromkeys(absent, 1))._resize(windows, name)
         groups = runs_of(self.sizes, lambda label: (label,) if label in windows else None)
         olds = [product([self.sizes[label] for label in group]) for group in groups]
         starts, news = zip(
@@ -153,9 +166,29 @@ class Labelled:
 
     def gather(self, labels: Sequence[Label], indices: "Labelled") -> "Labelled":
         """Replace neighbouring `labels`, read as one axis, with the labels of `indices`."""
-        order = list(self.sizes)
-        before, after = order[: order.index(labels[0])], order[order.index(labels[-1]) + 1 :]
+        before, after = self._around(labels)
         value = self.graph.op("Gather", self.shaped([before, labels, after]), indices.shaped([indices.sizes]), axis=1)
         sizes = {x: self.sizes[x] for x in before} | indices.sizes | {x: self.sizes[x] for x in after}
         elements = math.prod(map(usual, sizes.values()))
         return self.made(value, sizes, _costs.elementwise(elements, self.count(after), self.count()))
+
+    def take(self, label: Label, index: int) -> "Labelled":
+        return self.gather([label], Labelled(self.graph, np.array([index]), {}))
+
+    def sum(self, label: Label) -> "Labelled":
+        sizes = {other: size for other, size in self.sizes.items() if other != label}
+        if label not in self.labels:
+            return replace(self, sizes=sizes)
+        before, after = self._around([label])
+        value = self.graph.op("ReduceSum", self.shaped([before, [label], after]), np.array([1]), keepdims=0)
+        return self.made(value, sizes, _costs.copy(self.count(), self.count(after)))
+
+    def stack(self, other: "Labelled", label: Label, before: Label) -> "Labelled":
+        """Both tensors, which have the same layout, along a new axis."""
+        ahead, behind = self._around([before])
+        value = self.graph.op("Concat", *(one.shaped([ahead, [before, *behind]]) for one in (self, other)), axis=1)
+        return replace(self, value=value).split(before, {label: 2, before: self.sizes[before]})
+
+    def _around(self, labels: Sequence[Label]) -> tuple[list[Label], list[Label]]:
+        order = list(self.sizes)
+        return order[: order.index(labels[0])], order[order.index(labels[-1]) + 1 :]

@@ -17,7 +17,7 @@ from blockwave.plugins.portable._rewrite import Rewrite, constant_of
 
 # By rank: the size to plan for where a model gives a dynamic axis no usual one.
 _GUESSED_SIZES = {1: 16384, 2: 256, 3: 64}
-_LEAST_OPSET = 14
+LEAST_OPSET = 14
 
 
 def replace_fft_convs(model: ir.Model, usual_sizes: Mapping[str, int]) -> None:
@@ -25,8 +25,8 @@ def replace_fft_convs(model: ir.Model, usual_sizes: Mapping[str, int]) -> None:
     common.InlinePass(lambda function: function.domain != _contract.DOMAIN)(model)
     if not fft_conv_nodes(model):
         return
-    if model.opset_imports.get("", 0) < _LEAST_OPSET:
-        raise InputError(f"the portable form needs ONNX opset {_LEAST_OPSET} or later")
+    if model.opset_imports.get("", 0) < LEAST_OPSET:
+        raise InputError(f"the portable form needs ONNX opset {LEAST_OPSET} or later")
     if any(v is not None and (v.shape is None or v.dtype is None) for n in fft_conv_nodes(model) for v in n.inputs):
         common.ShapeInferencePass(check_type=False, strict_mode=False)(model)
     constants = Constants(model)
@@ -42,7 +42,7 @@ def _replace(rewrite: Rewrite, node: ir.Node) -> None:
     x, w = node.inputs
     assert x is not None
     assert w is not None
-    problem = problem_of(rewrite, node)
+    problem = problem_of(rewrite, node, list(node.attributes.get_ints("pads", ())))
     trimmed, windows = _trim(problem)
     plan = choose_plan(trimmed, constant_of(w) is not None)
     if plan is None:
@@ -51,17 +51,17 @@ def _replace(rewrite: Rewrite, node: ir.Node) -> None:
         return
     sizes: dict[Label, Size] = {"filter": problem.group * problem.outputs * problem.inputs}
     sizes |= {index: extent.taps for index, extent in enumerate(problem.extents)}
-    weight = Labelled(rewrite, rewrite.as_float32(w), sizes).resize(windows, "Slice").value
+    weight = Labelled(rewrite, rewrite.as_float32(w), sizes).crop(windows).value
     data = rewrite.as_float32(x)
     rewrite.finish(convolve(rewrite, rewrite.value_of(data) if is_constant(data) else data, weight, trimmed, plan))
 
 
-def problem_of(rewrite: Rewrite, node: ir.Node) -> Problem:
+def problem_of(rewrite: Rewrite, node: ir.Node, pads: list[int]) -> Problem:
     """The sizes of an FftConv or Conv node."""
     x, w = node.inputs[:2]
     assert x is not None
     assert w is not None
-    pads, group = list(node.attributes.get_ints("pads", ())), node.attributes.get_int("group", 1)
+    group = node.attributes.get_int("group", 1)
     rank = len(pads) // 2 or len(w.shape or ()) - 2
     if rank not in _GUESSED_SIZES or any(v.shape is not None and len(v.shape) != rank + 2 for v in (x, w)):
         raise InputError(f"node '{node.name}': X, W and pads must agree on one to three spatial axes")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from blockwave.plugins.portable import _costs
 from blockwave.plugins.portable._convolution import AxisPlan, Extent, Plan, Problem, convolve
-from blockwave.plugins.portable._graph import Dynamic, Ghost, Graph, Size, usual
+from blockwave.plugins.portable._graph import Dynamic, Ghost, Graph, usual
 from blockwave.plugins.portable._labelled import TooManyAxesError
 
 # One node's constants. Past this a plan is priced out in proportion, so that the smallest wins.
@@ -38,11 +38,10 @@ def choose_plan(problem: Problem, constant_weight: bool) -> Plan | None:
 
 
 def _for_pricing(problem: Problem, graph: Graph) -> Problem:
-    def ghost(size: Size) -> Size:
-        return Dynamic(Ghost(False), size.usual, graph) if isinstance(size, Dynamic) else size
-
-    extents = tuple(replace(e, size=ghost(e.size), taps=ghost(e.taps)) for e in problem.extents)
-    return Problem(ghost(problem.batch), problem.group, ghost(problem.inputs), ghost(problem.outputs), extents)
+    extents = tuple(replace(e, size=graph.adopt(e.size), taps=graph.adopt(e.taps)) for e in problem.extents)
+    return Problem(
+        graph.adopt(problem.batch), problem.group, graph.adopt(problem.inputs), graph.adopt(problem.outputs), extents
+    )
 
 
 @functools.lru_cache(maxsize=256)
@@ -88,13 +87,13 @@ def _options(extent: Extent) -> Iterator[AxisPlan | None]:
     whole, taps = usual(extent.unaliased_length), usual(extent.taps)
     # A constant spectrum needs a fixed length, so a dynamic size is tiled unless the kernel is dynamic too.
     if isinstance(extent.size, int) or isinstance(extent.taps, Dynamic):
-        yield from (AxisPlan(rest) for rest in _radices_for(whole))
+        yield from (AxisPlan(rest) for rest in radices_for(whole))
     if isinstance(extent.taps, Dynamic):
         return
     found = set()
     for growth in (1.3, 1.6, 2, 2.5, 3.2, 4, 6, 10):
         wanted = min(round(growth * max(taps, 8)), usual(extent.output) + taps - 1)
-        for rest in _radices_for(wanted):
+        for rest in radices_for(wanted):
             granule = math.prod(rest) if rest else 8 if wanted > 24 else 2
             # Even the tiles out over the usual output, so that the last is not mostly padding.
             tiles = math.ceil(usual(extent.output) / max(wanted - taps + 1, 1))
@@ -104,7 +103,7 @@ def _options(extent: Extent) -> Iterator[AxisPlan | None]:
     yield from (AxisPlan(*option) for option in sorted(found))
 
 
-def _radices_for(length: int) -> list[tuple[int, ...]]:
+def radices_for(length: int) -> list[tuple[int, ...]]:
     fitting = [rest for rest in _RADICES if not rest or length >= 6 * math.prod(rest)]
     return [rest for rest in fitting if length <= _LARGEST_FIRST_FACTOR * math.prod(rest)] or fitting[-1:]
 

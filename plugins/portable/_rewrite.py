@@ -19,6 +19,7 @@ class Rewrite(Writer):
 
     def __init__(self, node: ir.Node, constants: Constants, usual_sizes: Mapping[str, int]) -> None:
         super().__init__(constants)
+        self.opset = constants.opset
         self._node = node
         self._usual_sizes = usual_sizes
 
@@ -51,13 +52,14 @@ class Rewrite(Writer):
             return None
         return max(found, 1) if isinstance(found, int) else None
 
-    def finish(self, result: Operand, cast: bool = True) -> None:
-        """Put the nodes in, with `result` in place of the old node's output."""
-        node, old = self._node, self._node.outputs[0]
-        dtype = old.dtype or next(value.dtype for value in node.inputs if value is not None)
-        if cast and dtype not in (None, ir.DataType.FLOAT):
-            result = self.op("Cast", self.value_of(result), to=int(dtype or 0))
-        if not self.nodes or result is not self.nodes[-1].outputs[0]:
-            result = self.op("Identity", result)
+    def finish(self, *results: Operand, cast: bool = True) -> None:
+        """Put the nodes in, with `results` in place of the old node's outputs."""
+        node, values = self._node, []
+        for result, old in zip(results, node.outputs, strict=True):
+            dtype = old.dtype or next(value.dtype for value in node.inputs if value is not None)
+            value = self.value_of(result)
+            if cast and dtype not in (None, ir.DataType.FLOAT):
+                value = self.value_of(self.op("Cast", value, to=int(dtype or 0)))
+            values.append(value if value.producer() in self.nodes else self.value_of(self.op("Identity", value)))
         assert node.graph is not None
-        ir.convenience.replace_nodes_and_values(node.graph, node, [node], self.nodes, [old], [self.value_of(result)])
+        ir.convenience.replace_nodes_and_values(node.graph, node, [node], self.nodes, node.outputs, values)

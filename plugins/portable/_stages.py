@@ -12,11 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from blockwave.plugins.portable._contraction import contract
-from blockwave.plugins.portable._graph import Graph, Size, product
+from blockwave.plugins.portable._graph import Graph, Size, ceil_div, product
 from blockwave.plugins.portable._labelled import Label, Labelled
 
 PART = "part"
-_NEW_PART, _NEW_DIGIT = "new part", "new digit"
+NEW_PART, NEW_DIGIT = "new part", "new digit"
 
 # A complex value z travels as real planes along PART. A plane that is made for the number u holds
 # Re(z * u), and planes that are read with the numbers v stand for the sum of plane * v.
@@ -57,6 +57,14 @@ class Transform:
     def in_digits(self, count: Size) -> dict[Label, Size]:
         return dict(zip(self.digits, [count // self.granule, *self.factors[1:]], strict=True))
 
+    def in_granules(self, size: Size) -> Size:
+        return ceil_div(size, self.granule) * self.granule
+
+    def spread(self, data: Labelled) -> Labelled:
+        """Pad the axis to whole granules, and write its positions in digits."""
+        size = self.in_granules(data.sizes.get(self.axis, 1))
+        return data.pad({self.axis: (0, size)}).split(self.axis, self.in_digits(size))
+
     def forward(
         self,
         data: Labelled,
@@ -73,11 +81,11 @@ class Transform:
         for level, digit in enumerate(self.digits):
             last = level == len(self.factors) - 1
             count = self.factors[level] // (2 if self.odd and level == 0 else 1)
-            frequencies = Labelled.counting(data.graph, _NEW_DIGIT, last_digit if last and last_digit else count)
+            frequencies = Labelled.counting(data.graph, NEW_DIGIT, last_digit if last and last_digit else count)
             turns = self._turns(
                 data, level, frequencies, Labelled.counting(data.graph, digit, data.sizes.get(digit, 1)), start
             )
-            read = READ_PAIR if PART in data.labels else READ_REAL
+            read = planes_of(data)
             matrix = rotations(turns, self.length * 2, sign, read, make if last else MAKE_PAIR, scale if last else 1.0)
             data = apply(data, matrix, digit, home, part_first and last)
         return data
@@ -88,7 +96,7 @@ class Transform:
         """The first `count` samples, unscaled. This undoes `forward`'s order of digits."""
         for level, (digit, size) in reversed(list(enumerate(self.in_digits(count).items()))):
             frequencies = Labelled.counting(data.graph, digit, data.sizes.get(digit, 1))
-            turns = self._turns(data, level, frequencies, Labelled.counting(data.graph, _NEW_DIGIT, size), 0)
+            turns = self._turns(data, level, frequencies, Labelled.counting(data.graph, NEW_DIGIT, size), 0)
             matrix = rotations(turns, self.length * 2, 1, read, MAKE_PAIR if level else make, 1.0)
             data, read = apply(data, matrix, digit, home, part_first=True), READ_PAIR
         return data
@@ -110,31 +118,35 @@ def rotations(
 ) -> Labelled:
     """The real matrix that multiplies by scale * exp(sign * 2 pi i * turns / period), from planes to planes."""
     graph = turns.graph
-    # Angles stay within a half turn of 0, where float32 has the most digits. The shift negates the result.
-    centred = turns.combine("Mod", period).combine("Mul", 2).combine("Sub", period)
-    angles = _to_float(centred).combine("Mul", reciprocal(graph, period).combine("Mul", sign * math.pi))
-    mixed = -np.multiply.outer(make, read)
+    # Angles stay within a half turn of 0, where float32 has the most digits.
+    centred = turns.combine("Add", period // 2).combine("Mod", period).combine("Sub", period // 2).to_float()
+    angles = centred.combine("Mul", reciprocal(graph, period).combine("Mul", sign * 2 * math.pi))
+    # The sine of a half turn is made exactly 0, so that a real bin has no stray imaginary part to flip its angle.
+    off_half = (
+        centred.combine("Mul", 2.0).combine("Add", Labelled(graph, graph.scalar(period), {}).to_float()).map("Sign")
+    )
+    mixed = np.multiply.outer(make, read)
     cosine, sine = (
-        angles.map(name).combine("Mul", _planes(graph, part).combine("Mul", scale))
-        for name, part in (("Cos", mixed.real), ("Sin", mixed.imag))
+        wave.combine("Mul", _planes(graph, part).combine("Mul", scale))
+        for wave, part in ((angles.map("Cos"), mixed.real), (angles.map("Sin").combine("Mul", off_half), mixed.imag))
     )
     return cosine.combine("Sub", sine)
 
 
 def apply(data: Labelled, matrix: Labelled, digit: Label, home: Sequence[Label], part_first: bool) -> Labelled:
     """Which side of the digit PART ends on decides whether the next stage needs a transpose."""
-    into = [_NEW_PART, _NEW_DIGIT] if part_first else [_NEW_DIGIT, _NEW_PART]
+    into = [NEW_PART, NEW_DIGIT] if part_first else [NEW_DIGIT, NEW_PART]
     beside = [label for known in home for label in ([PART, digit] if known == digit else [known])]
-    return contract(data, matrix, [PART, digit], into, beside).rename({_NEW_PART: PART, _NEW_DIGIT: digit})
+    return contract(data, matrix, [PART, digit], into, beside).rename({NEW_PART: PART, NEW_DIGIT: digit})
 
 
 def reciprocal(graph: Graph, size: Size) -> Labelled:
     return Labelled(graph, graph.op("Div", np.array(1.0), graph.to_float(graph.scalar(size))), {})
 
 
-def _to_float(integers: Labelled) -> Labelled:
-    return integers.made(integers.graph.to_float(integers.value), integers.sizes, 10 * integers.count())
+def planes_of(data: Labelled) -> np.ndarray:
+    return READ_PAIR if PART in data.labels else READ_REAL
 
 
 def _planes(graph: Graph, values: np.ndarray) -> Labelled:
-    return Labelled(graph, values, {_NEW_PART: values.shape[0], PART: values.shape[1]})
+    return Labelled(graph, values, {NEW_PART: values.shape[0], PART: values.shape[1]})

@@ -92,3 +92,21 @@ def test_impossible_requests(onnx_path, spec, message):
     with pytest.raises(InputError, match=message):
         export(model, (torch.randn(4, 3),), onnx_path, spec)
     assert not onnx_path.exists()
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_pytorchs_own_shortcuts_do_not_bar_a_batch_of_one(onnx_path, batch):
+    model = nn.TransformerEncoderLayer(8, 2, 8, batch_first=True)
+    export(model, (torch.randn(batch, 5, 8),), onnx_path, ({0: Dim("n", max=4)},))
+    assert signature_of(onnx_path).axes["n"] == Axis(1, 4, 1, batch)
+    for rows in (1, 3):
+        x = torch.randn(rows, 5, 8)
+        assert_close(load(onnx_path).run(x)[0], model.eval()(x), 1e-5)
+
+
+def test_a_models_own_branch_on_a_batch_of_one_is_kept(onnx_path):
+    model = Function(lambda x: x.T.contiguous() * (2 if x.shape[0] == 1 else 3))
+    export(model, (torch.zeros(2, 3),), onnx_path, ({0: ANY},))
+    assert signature_of(onnx_path).axes["x_0"].minimum == 2
+    with pytest.raises(InputError, match="works only at size 1"):
+        export(model, (torch.zeros(1, 3),), onnx_path, ({0: ANY},))

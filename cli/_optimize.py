@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import click
+
+from blockwave.cli import _options
+from blockwave.cli._console import ExitCode, complain, note, step
+
+# For a dynamic axis that nothing gives a size: the first of its tensor, and any other.
+_GUESSED_SIZES = (2, 64)
+
+
+@click.command("optimize")
+@click.argument("source", metavar="ONNX_FILE", type=_options.FILE)
+@click.option("--out", "-o", type=_options.FILE, required=True, help="The ONNX file to write.")
+@_options.inputs(required=False)
+@_options.shapes
+@_options.portable
+@_options.keep_convs
+@_options.tolerance
+def command(
+    source: Path,
+    out: Path,
+    input_files: list[str],
+    shapes: dict[str, tuple[int, ...]],
+    portable: bool,
+    keep_convs: bool,
+    tolerance: float | None,
+) -> None:
+    """Speed up an existing ONNX file, and check it.
+
+    DFT and STFT nodes become matrix products, and large convolutions become FftConv. The new file
+    is planned for the given inputs, and is written only if it gives the original's results.
+    """
+    from blockwave._errors import explained
+    from blockwave._onnx_files import read_model, write_model
+    from blockwave.cli._feeding import given_or_random_feeds
+    from blockwave.export._optimize import PLANNED, in_double_precision, optimize, prepare
+    from blockwave.runtime._probing import open_in_memory, run_by_name
+    from blockwave.runtime._reference import SessionReference
+    from blockwave.runtime._validate import compare_with
+
+    with step("Optimizing"), explained(f"cannot optimize {source}"):
+        model = prepare(read_model(source, external_data=True))
+        precise = in_double_precision(model)
+        original = open_in_memory(precise)
+        feeds = given_or_random_feeds(original, input_files, shapes, _GUESSED_SIZES)
+        probed = open_in_memory(precise, [node.input[0] for node in model.graph.node if node.op_type in PLANNED])
+        tensors = run_by_name(probed, feeds) | {
+            spec.name: feed for spec, feed in zip(original.inputs, feeds, strict=True)
+        }
+        result = optimize(model, {name: tensor.shape for name, tensor in tensors.items()}, portable, keep_convs)
+    with step("Checking"):
+        report = compare_with(SessionReference(original), open_in_memory(result.model), feeds, tolerance)
+
+    click.echo("\n".join(result.changes) or "nothing needed changing")
+    for reason in result.left:
+        note(f"left the {reason}")
+    if not report.passed:
+        complain(f"nothing was written, because the result differs from the original's: {report.failures[0]}")
+        click.get_current_context().exit(ExitCode.MISMATCH)
+    write_model(result.model, out)
+    click.echo(f"wrote {out}, which matches the original within {report.error:.1e}")

@@ -1,0 +1,79 @@
+"""Turns an ordinary Conv into FftConv where the native kernel should be clearly faster."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import onnx_ir as ir
+
+from blockwave import _contract
+from blockwave._errors import InputError
+from blockwave._graphs import nodes_of
+from blockwave.plugins.portable._convolution import Problem
+from blockwave.plugins.portable._graph import Constants, Operand, usual
+from blockwave.plugins.portable._passes import problem_of
+from blockwave.plugins.portable._planner import price_of_conv
+from blockwave.plugins.portable._rewrite import Rewrite, constant_of
+
+# FftConv ties an engine to the plugin, and a GPU's direct kernels are better than a CPU's at small
+# sizes. So the kernel must be large by any measure, and the predicted gain beyond doubt.
+_LEAST_TAPS, _CLEAR_GAIN = 100, 3
+_DTYPES = (ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
+
+
+def swap_large_convs(model: ir.Model, usual_sizes: Mapping[str, int]) -> list[ir.Node]:
+    """Returns the nodes that were replaced. The caller adds FftConv's definition."""
+    constants, swapped = Constants(model), []
+    for node in nodes_of(model):
+        if (node.domain, node.op_type) == ("", "Conv") and _swap(Rewrite(node, constants, usual_sizes), node):
+            swapped.append(node)
+    return swapped
+
+
+def _swap(rewrite: Rewrite, node: ir.Node) -> bool:
+    x, w, bias = (*node.inputs, None)[:3]
+    assert x is not None
+    assert w is not None
+    constant = constant_of(w)
+    shape = constant.shape if constant is not None else w.shape.numpy() if w.shape and w.shape.is_static() else ()
+    rank, taps = len(shape) - 2, shape[2:]
+    strides, dilations = (list(node.attributes.get_ints(name, [1] * rank)) for name in ("strides", "dilations"))
+    if math.prod(taps) < _LEAST_TAPS or max(dilations) > 1 or w.dtype not in _DTYPES:
+        return False
+    padding = node.attributes.get_string("auto_pad", "NOTSET")
+    pads = list(node.attributes.get_ints("pads", [0] * 2 * rank)) if padding == "NOTSET" else [0] * 2 * rank
+    if padding.startswith("SAME"):
+        less, more = [(k - 1) // 2 for k in taps], [k // 2 for k in taps]
+        pads = less + more if padding == "SAME_UPPER" else more + less
+    try:
+        problem = problem_of(rewrite, node, pads)
+    except InputError:
+        return False
+    direct = price_of_conv(problem, constant is not None) / math.prod(strides)
+    if direct < _CLEAR_GAIN * _price_of_native(problem, constant is not None) or (
+        padding.startswith("SAME") and max(strides) > 1
+    ):
+        return False
+
+    attributes = _contract.attributes(pads, problem.group, constant is not None)
+    y = rewrite.op(_contract.OP_TYPE, x, w if constant is None or w.is_initializer() else constant, **attributes)
+    rewrite.nodes[-1].domain = _contract.DOMAIN
+    if max(strides) > 1:
+        y = rewrite.op("Slice", y, *map(np.array, ([0] * rank, [2**62] * rank, range(2, 2 + rank), strides)))
+    if bias is not None:
+        known = constant_of(bias)
+        column: Operand = rewrite.op(
+            "Reshape", bias if known is None else known, np.array([-1] + [1] * rank), allowzero=0
+        )
+        y = rewrite.op("Add", y, column)
+    rewrite.finish(y, cast=False)
+    return True
+
+
+def _price_of_native(problem: Problem, constant_weight: bool) -> float:
+    """Nanoseconds on two AVX2 cores, rounded from the benchmark's workloads."""
+    samples = 1.15 * math.prod(usual(extent.output) + usual(extent.taps) / 2 for extent in problem.extents)
+    inputs, outputs = usual(problem.inputs), usual(problem.outputs)
+    filters = problem.group * inputs * outputs
+    planes = usual(problem.batch) * problem.group * (inputs + outputs) + (0 if constant_weight else filters)
+    return planes * (150 + 0.6 * samples) + filters * samples * (0.05 * usual(problem.batch) + 0.1)

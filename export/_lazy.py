@@ -1,0 +1,190 @@
+"""Transforms in a replay. They compute only the modes that are kept, from only those that were set."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.fx.experimental.symbolic_shapes import is_concrete_int, statically_known_true
+from torch.nn import functional
+
+from blockwave import _contract
+from blockwave.export._guards import usual_size
+from blockwave.export._pairs import Complex, Pair
+from blockwave.models._checks import require
+from blockwave.plugins.portable._fourier import LONGEST_DYNAMIC_MATRIX
+from blockwave.plugins.portable._transform_nodes import TRANSFORM
+
+
+@dataclass(frozen=True)
+class _Span:
+    """One axis of a transform, as the portable form's `Job` takes it."""
+
+    axis: int
+    length: int
+    count: int
+    first_input: int = 0
+    first_output: int = 0
+
+
+@dataclass(frozen=True)
+class Spectrum(Complex):
+    """A transform that is not written until its result is used, so that slices can narrow it first."""
+
+    source: Pair
+    spans: tuple[_Span, ...]
+    inverse: bool
+    power: float
+    real: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        counts = {span.axis: span.count for span in self.spans}
+        return tuple(counts.get(axis, size) for axis, size in enumerate(self.source.shape))
+
+    def narrow(self, axis: int, start: int, count: int) -> "Spectrum":
+        if all(span.axis != axis for span in self.spans):
+            return replace(self, source=_narrow(self.source, axis, start, count))
+        spans = (
+            replace(s, first_output=s.first_output + start, count=count) if s.axis == axis else s for s in self.spans
+        )
+        return replace(self, spans=tuple(spans))
+
+    def pair(self) -> Pair:
+        return self._written
+
+    @functools.cached_property
+    def _written(self) -> Pair:
+        parts = self.source.tensors()[: 1 if self.source.im is None else 2]
+        sizes = [size for s in self.spans for size in (s.length, s.count, s.first_input, s.first_output)]
+        dynamic = [index for index, size in enumerate(sizes) if not is_concrete_int(size)]
+        attributes: dict[str, Any] = {
+            "axes": [span.axis for span in self.spans],
+            "sizes": list(map(usual_size, sizes)),
+            "dynamic": [-1, *dynamic],
+            "bounded": [int(_bound(span.length)) for span in self.spans],
+            "shape": list(map(usual_size, parts[0].shape)),
+            "sign": 1 if self.inverse else -1,
+            "power": float(self.power),
+        }
+        count = 1 if self.real else 2
+        results = torch.onnx.ops.symbolic_multi_out(
+            f"{_contract.DOMAIN}::{TRANSFORM}",
+            [*parts, *(torch.full((1,), sizes[index], dtype=torch.int64) for index in dynamic)],
+            attributes,
+            dtypes=[torch.float32] * count,
+            shapes=[self.shape] * count,
+            version=_contract.VERSION,
+        )
+        device = parts[0].device
+        return Pair(results[0].to(device), None if self.real else results[1].to(device))
+
+
+def _bound(length: int) -> bool:
+    """A dynamic length of an image's size is fastest as a matrix, which must not be let grow without limit."""
+    if usual_size(length) > LONGEST_DYNAMIC_MATRIX // 2:
+        return False
+    require(length <= LONGEST_DYNAMIC_MATRIX, str)
+    return True
+
+
+def _narrow(value: Pair, axis: int, start: int, count: int) -> Pair:
+    if statically_known_true(count == value.shape[axis]):
+        return value
+    re, im = (torch.narrow(part, axis, start, count) for part in value.tensors())
+    return Pair(re, None if value.im is None else im)
+
+
+@dataclass(frozen=True)
+class Sparse(Complex):
+    """Zeros, into which blocks that do not overlap have been assigned. Each has its corner."""
+
+    sizes: tuple[int, ...]
+    blocks: tuple[tuple[tuple[int, ...], Pair], ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.sizes
+
+    def pair(self) -> Pair:
+        return Pair(*sum((self._spread(*block) for block in self.blocks), Pair(None, None)).tensors(self.sizes))
+
+    def _spread(self, corner: Sequence[int], block: Pair) -> Pair:
+        sides = zip(corner, block.shape, self.sizes, strict=True)
+        pads = [pad for start, size, whole in reversed(list(sides)) for pad in (start, whole - start - size)]
+        return Pair(*(functional.pad(part, pads) for part in block.tensors()))
+
+    def _sorted(self, axis: int, start: int, count: int) -> tuple[list[Any], list[Any]] | None:
+        """The blocks inside and outside a range, or None if one crosses its edge."""
+        inside, outside = [], []
+        for corner, block in self.blocks:
+            low, high = corner[axis], corner[axis] + block.shape[axis]
+            if usual_size(high) <= usual_size(start) or usual_size(low) >= usual_size(start + count):
+                require(high <= start if usual_size(high) <= usual_size(start) else low >= start + count, str)
+                outside.append((corner, block))
+            elif statically_known_true(low >= start) and statically_known_true(high <= start + count):
+                inside.append((corner, block))
+            else:
+                return None
+        return inside, outside
+
+    def narrow(self, axis: int, start: int, count: int) -> Complex:
+        if (parted := self._sorted(axis, start, count)) is None:
+            return _narrow(self.pair(), axis, start, count)
+        return Sparse(_with(self.sizes, axis, count), _moved(parted[0], axis, -start))
+
+    def assign(self, axis: int, start: int, value: Any) -> "Sparse | None":
+        given = value if isinstance(value, Sparse) else Sparse(value.shape, (((0,) * len(self.sizes), Pair.of(value)),))
+        parted = self._sorted(axis, start, given.sizes[axis])
+        return parted and Sparse(self.sizes, (*parted[1], *_moved(given.blocks, axis, start)))
+
+
+def _with(sizes: Sequence[int], axis: int, size: int) -> tuple[int, ...]:
+    return (*sizes[:axis], size, *sizes[axis + 1 :])
+
+
+def _moved(blocks: Sequence[Any], axis: int, distance: int) -> tuple[Any, ...]:
+    return tuple((_with(corner, axis, corner[axis] + distance), block) for corner, block in blocks)
+
+
+def transform(x: Any, axes: list[int], lengths: list[int], inverse: bool, half: str, power: float) -> Any:
+    """The rule for `blockwave::transform`."""
+    spans = [_Span(axis, length, length) for axis, length in zip(axes, lengths, strict=True)]
+    used = [span.length for span in spans]
+    if half == "output":
+        spans[-1] = replace(spans[-1], count=lengths[-1] // 2 + 1)
+    if half == "input":
+        used[-1] = lengths[-1] // 2 + 1
+    whole = all(statically_known_true(x.shape[axis] <= size) for axis, size in zip(axes, used, strict=True))
+    if whole and isinstance(x, Sparse) and x.blocks:
+        result = _transform_blocks(x, spans, inverse, power, half == "input")
+        return result.pair().tensors()[0] if half == "input" else result
+    source = Pair.of(x)
+    for axis, size in zip(axes, used, strict=True):
+        if not statically_known_true(source.shape[axis] <= size):
+            # One Pad both cuts and extends, so a dynamic size may fall on either side.
+            pads = [0, 0] * (len(source.shape) - 1 - axis) + [0, size - source.shape[axis]]
+            re, im = (functional.pad(part, pads) for part in source.tensors())
+            source = Pair(re, None if source.im is None else im)
+    spectrum = Spectrum(source, tuple(spans), inverse, power, real=half == "input")
+    return spectrum.pair().re if spectrum.real else spectrum
+
+
+def _transform_blocks(x: Sparse, spans: list[_Span], inverse: bool, power: float, real: bool) -> Sparse:
+    """An axis at a time, adding up the blocks that then lie in the same place."""
+    for span in spans:
+        merged: dict[str, tuple[tuple[int, ...], Pair]] = {}
+        for corner, block in x.blocks:
+            shifted = (replace(span, first_input=corner[span.axis]),)
+            result = Spectrum(block, shifted, inverse, power, real and span is spans[-1]).pair()
+            corner = _with(corner, span.axis, 0)
+            place = str((corner, result.shape))
+            merged[place] = (corner, merged[place][1] + result if place in merged else result)
+        x = Sparse(_with(x.sizes, span.axis, span.count), tuple(merged.values()))
+    # Blocks may overlap now, so nothing more can be assigned into them.
+    return Sparse(x.sizes, (((0,) * len(x.sizes), x.blocks[0][1] if _fills(x) else x.pair()),))
+
+
+def _fills(x: Sparse) -> bool:
+    return len(x.blocks) == 1 and str(x.blocks[0][1].shape) == str(x.sizes)
