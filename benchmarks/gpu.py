@@ -22,7 +22,7 @@ from blockwave.plugins.cuda._plan import Problem
 from blockwave.plugins.cuda._stopwatch import Timing, measure
 
 # By dtype: our largest error, and the gain over torch.fft that is aimed at on an H100 where a kernel fits a tile.
-_TOLERANCES = {torch.float32: 2e-6, torch.float16: 6e-4}
+_TOLERANCES = {torch.float32: 2e-6, torch.float16: 1e-3}
 _TARGETS = {torch.float32: 2, torch.float16: 4}
 # A peer gets much more room: this only rules out overflow and mistakes.
 _PEER_TOLERANCE = 1e-2

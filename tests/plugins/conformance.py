@@ -18,12 +18,12 @@ def normal(shape, seed=0, dtype=np.float32):
     return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
 
 
-def assert_is_conv(y, x, w, pads, group):
+def assert_is_conv(y, x, w, pads, group, tolerances=TOLERANCES):
     """The few sums of a tiny result can cancel by chance, so they get the norm that such sums usually have."""
     expected = direct_conv(x, w, pads, group)
     norm = np.linalg.norm(expected)
     usual = np.sqrt(direct_conv(np.float64(x) ** 2, np.float64(w) ** 2, pads, group).sum()) if y.size < 100 else 0
-    assert_close(y, expected, TOLERANCES[x.dtype.name] * max(1, usual / norm))
+    assert_close(y, expected, tolerances[x.dtype.name] * max(1, usual / norm))
 
 
 def draw_problem(between):
@@ -69,12 +69,13 @@ SHAPES = [
 class Conformance:
     dtypes = (np.float32, np.float16)
     examples = 60
+    tolerances = TOLERANCES
 
     def check(self, convolver, x_shape, w_shape, pads, group, constant=True, dtype=np.float32):
         x, w = normal(x_shape, 1, dtype), normal(w_shape, 2, dtype)
         y = convolver(x_shape, w, pads, group, dtype, constant)(x, w)
         assert y.dtype == dtype
-        assert_is_conv(y, x, w, pads, group)
+        assert_is_conv(y, x, w, pads, group, self.tolerances)
 
     def test_random_problems(self, convolver):
         from hypothesis import given, settings
@@ -127,7 +128,7 @@ class Conformance:
             w = np.full((1, 1, 5, 5), 1 / 25, dtype)
             y = convolver(x.shape, w, [2] * 4, 1, dtype, True)(x, w)
             assert y.dtype == dtype
-            assert_close(y, direct_conv(x, w, [2] * 4, 1), TOLERANCES[x.dtype.name])
+            assert_close(y, direct_conv(x, w, [2] * 4, 1), self.tolerances[x.dtype.name])
 
     def test_error_stays_small_where_the_result_cancels(self, convolver):
         x = (100 + np.linspace(0, 1, 3000, dtype=np.float32)).reshape(1, 1, -1)

@@ -60,6 +60,8 @@ class TestPlans(conformance.Conformance):
     @pytest.fixture(params=WAYS, ids="-in-".join)
     def convolver(self, request, monkeypatch):
         name, place = request.param
+        if name.endswith(("fused", "chosen")):  # each of the four stages rounds its operands to float16
+            monkeypatch.setattr(self, "tolerances", conformance.TOLERANCES | {"float16": 1e-3})
         if not ON_GPU:  # fewer programs; check_kernels.py keeps the real blocks
             monkeypatch.setattr(_tiled, "_COPY_BLOCK", 1 << 14)
             monkeypatch.setattr(_tiled, "_BIN_BLOCK", 1 << 11)

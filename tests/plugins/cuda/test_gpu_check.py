@@ -16,8 +16,8 @@ SCRIPT = Path(__file__).parents[3] / "scripts" / "gpu_check.py"
 BARE = """
 import sys
 sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in getattr(finder, "__module__", "")]
-for name in "hypothesis scipy ml_dtypes onnxruntime onnx_ir onnxscript polygraphy tensorrt tensorrt_rtx".split():
-    sys.modules[name] = None
+sys.modules.update(dict.fromkeys(["hypothesis", "scipy", "scipy.signal", "ml_dtypes", "onnxruntime", "onnx_ir"]))
+sys.modules.update(dict.fromkeys(["onnxscript", "polygraphy", "tensorrt", "tensorrt_rtx"]))
 """
 
 
@@ -44,7 +44,7 @@ def test_rehearsal_from_a_bare_checkout(tmp_path):
     rows = [line.strip("| ").split(" | ") for line in output.splitlines() if line.startswith("| tiny")]
     assert len(rows) == 16
     assert all(row.count("-") == 2 for row in rows)  # CuPy, and the target
-    for phrase in ["scipy is not installed", "skipped: TensorRT is not installed", "nothing ran on a GPU"]:
+    for phrase in ["scipy.signal is not installed", "skipped: TensorRT is not installed", "nothing ran on a GPU"]:
         assert phrase in output
 
 
