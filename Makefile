@@ -16,6 +16,7 @@ demo: .venv/installed
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.convolution
 	$(BIN)/python -m benchmarks.rearrangement
+	$(BIN)/python -m benchmarks.models
 
 serve: .venv/installed
 	$(BIN)/python -m scripts.serve

@@ -74,11 +74,11 @@ def trace(module: nn.Module, examples: Sequence[Tensor], requests: Sequence[Requ
 
 
 @contextmanager
-def sizes_of_one_stay_dynamic() -> Iterator[None]:
+def sizes_of_one_stay_dynamic(any_dynamic: bool) -> Iterator[None]:
     """By default the tracer fixes an axis that is 1 in the example, and forbids 1 in all the others."""
     configs: tuple[Any, Any] = torch.fx.experimental._config, torch._dynamo.config
     # The cache of fake tensors adds guards of its own, on strides.
-    with configs[0].patch(backed_size_oblivious=True), configs[1].patch(fake_tensor_cache_enabled=False):
+    with configs[0].patch(backed_size_oblivious=True), configs[1].patch(fake_tensor_cache_enabled=not any_dynamic):
         yield
 
 

@@ -50,7 +50,7 @@ def export(
     precision = parse_dtype(dtype)
     call = Call(args)
     context = f"cannot export {type(model).__name__}"
-    with evaluating(model), torch.no_grad(), sizes_of_one_stay_dynamic(), diagnosed(context):
+    with evaluating(model), torch.no_grad(), sizes_of_one_stay_dynamic(bool(dynamic_shapes)), diagnosed(context):
         inputs = input_names(model, call)
         requests = requested_axes(dynamic_shapes, model, call, inputs)
         examples = [cast_tensor(tensor, precision) for tensor in call.tensors]

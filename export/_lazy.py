@@ -113,6 +113,8 @@ class Sparse(Complex):
     def _spread(self, corner: Sequence[int], block: Pair) -> Pair:
         sides = zip(corner, block.shape, self.sizes, strict=True)
         pads = [pad for start, size, whole in reversed(list(sides)) for pad in (start, whole - start - size)]
+        if all(statically_known_true(pad == 0) for pad in pads):
+            return block
         return Pair(*(functional.pad(part, pads) for part in block.tensors()))
 
     def _sorted(self, axis: int, start: int, count: int) -> tuple[list[Any], list[Any]] | None:
@@ -159,7 +161,7 @@ def transform(x: Any, axes: list[int], lengths: list[int], inverse: bool, half: 
     whole = all(statically_known_true(x.shape[axis] <= size) for axis, size in zip(axes, used, strict=True))
     if whole and isinstance(x, Sparse) and x.blocks:
         result = _transform_blocks(x, spans, inverse, power, half == "input")
-        return result.pair().tensors()[0] if half == "input" else result
+        return result.tensors()[0] if half == "input" else result
     source = Pair.of(x)
     for axis, size in zip(axes, used, strict=True):
         if not statically_known_true(source.shape[axis] <= size):
@@ -171,7 +173,7 @@ def transform(x: Any, axes: list[int], lengths: list[int], inverse: bool, half: 
     return spectrum.pair().re if spectrum.real else spectrum
 
 
-def _transform_blocks(x: Sparse, spans: list[_Span], inverse: bool, power: float, real: bool) -> Sparse:
+def _transform_blocks(x: Sparse, spans: list[_Span], inverse: bool, power: float, real: bool) -> Pair:
     """An axis at a time, adding up the blocks that then lie in the same place."""
     for span in spans:
         merged: dict[str, tuple[tuple[int, ...], Pair]] = {}
@@ -182,9 +184,4 @@ def _transform_blocks(x: Sparse, spans: list[_Span], inverse: bool, power: float
             place = str((corner, result.shape))
             merged[place] = (corner, merged[place][1] + result if place in merged else result)
         x = Sparse(_with(x.sizes, span.axis, span.count), tuple(merged.values()))
-    # Blocks may overlap now, so nothing more can be assigned into them.
-    return Sparse(x.sizes, (((0,) * len(x.sizes), x.blocks[0][1] if _fills(x) else x.pair()),))
-
-
-def _fills(x: Sparse) -> bool:
-    return len(x.blocks) == 1 and str(x.blocks[0][1].shape) == str(x.sizes)
+    return x.pair()

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
 from blockwave import _contract
 from blockwave._errors import InputError
@@ -49,6 +50,9 @@ class _Replay(fx.Interpreter):
     def _call(self, node: fx.Node) -> Any:
         op: Any = node.target
         args, kwargs = self.fetch_args_kwargs_from_env(node)
+        # Conditions on the inputs' sizes are already among the limits, which have been relaxed where they can be.
+        if op is torch.ops.aten._assert_scalar.default and not has_free_unbacked_symbols(args[0]):
+            return None
         if op is operator.getitem or op is torch.ops.blockwave.transform.default or not touches_complex(node):
             return RULES.get(op, op)(*args, **kwargs)
         if op is torch.ops.aten._assert_tensor_metadata.default:

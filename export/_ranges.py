@@ -129,7 +129,8 @@ class Limits:
 def _is_about_one(guard: Any) -> bool:
     if isinstance(guard, sympy.Ne):
         return guard.rhs in (0, 1)
-    return isinstance(guard, sympy.Gt | sympy.Lt) and guard.lts == 1
+    least = {sympy.Gt: 1, sympy.Lt: 1, sympy.Ge: 2, sympy.Le: 2}
+    return type(guard) in least and guard.lts == least[type(guard)]
 
 
 def _check_axis(request: Request, axis: Axis | None) -> None:

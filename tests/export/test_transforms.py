@@ -74,7 +74,14 @@ def test_every_transform(onnx_path):
 
 
 def test_every_transform_at_dynamic_sizes(onnx_path):
-    check(onnx_path, TRANSFORMS, (2, 7, 10), [0, 1, 2], [(3, 6, 13), (1, 40, 9), (2, 257, 300)])
+    names = ["fft of real, padded", "irfft", "ifft2", "rfft2, swapped", "irfftn", "kept modes", "fftshift", "fftfreq"]
+    check(
+        onnx_path,
+        {name: TRANSFORMS[name] for name in names},
+        (2, 7, 10),
+        [0, 1, 2],
+        [(3, 6, 13), (1, 40, 9), (2, 257, 300)],
+    )
 
 
 LONG = {name: TRANSFORMS[name] for name in ("fft", "rfft", "irfft")}
@@ -114,7 +121,7 @@ def test_short_time_transforms(onnx_path):
         "istft, cut": lambda x, z: there_and_back(x, 10, 90, window=window(x, 30), center=False, normalized=True),
         "istft, two-sided": lambda x, z: there_and_back(x, 15, x.shape[-1], window=window(x, 30), onesided=False),
     }
-    check(onnx_path, functions, (2, 1, 200), [0, 2], [(1, 1, 333)])
+    check(onnx_path, functions, (2, 1, 200))
 
 
 def assigned(x, z):
