@@ -5,6 +5,7 @@ Every `polygraphy` command loads this, whatever its model, so it imports nothing
 
 import functools
 import mmap
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -74,11 +75,22 @@ def _add_registration(script: Any, model: Any) -> None:
         return
     with reported():
         register()
+        if package_name() == "tensorrt_rtx":
+            _follow_switch_to_rtx()
         if model.model_type.is_onnx():
             check_constant_weights(read_model(model.path))
             require_plugin_parsing()
     # For a script that is saved and run later. TensorRT-RTX needs this before any other import.
     script.append_preimport(safe(_REGISTRATION))
+
+
+def _follow_switch_to_rtx() -> None:
+    """Registering switches Polygraphy to TensorRT-RTX, but the modules that it has loaded chose before."""
+    from polygraphy.mod.trt_importer import lazy_import_trt
+
+    for name, module in list(sys.modules.items()):
+        if name.startswith("polygraphy.") and type(vars(module).get("trt")).__name__ == "LazyModule":
+            vars(module)["trt"] = lazy_import_trt()
 
 
 def _default_to_exported_shapes(groups: Any) -> None:

@@ -16,7 +16,6 @@ from pathlib import Path
 import numpy as np
 
 from blockwave._errors import BlockwaveError, InputError, UnavailableError, explained
-from blockwave._files import replacing
 from blockwave._signature import Signature
 from blockwave.plugins import cpu
 from blockwave.runtime import _triton_config as configs
@@ -52,9 +51,8 @@ def _add_version(source: Source, signature: Signature, home: Path, settings: Set
     earlier = _earlier_config(home, settings)
     backend = earlier.backend if earlier else settings.backend or "python"
     if not earlier:
-        settings = replace(
-            settings, device=settings.device or ("gpu" if not source.onnx else _DEFAULT_DEVICES[backend])
-        )
+        default = _DEFAULT_DEVICES[backend] if source.onnx else "gpu"
+        settings = replace(settings, device=settings.device or default)
     device = settings.device or (configs.device_of(earlier) if earlier else None)
     configs.check_tensors(signature, backend)
 
@@ -74,7 +72,7 @@ def _add_version(source: Source, signature: Signature, home: Path, settings: Set
                 configs.read_config(home / CONFIG_FILE, whole=True)
             (staged / CONFIG_FILE).write_text(configs.config_text(config), encoding="utf-8")
         if contents.needs_library:
-            _install_library(repository)
+            _install_library(repository, staged.parent)
         folder = _publish(staged, home, first=not earlier)
     if config.version_policy.HasField("specific"):
         notes.append(f"version_policy in {home / CONFIG_FILE} lists the versions to serve; add {folder.name} to it")
@@ -206,8 +204,9 @@ def _scratch(home: Path) -> Iterator[Path]:
     """
     with explained(f"cannot write to {home.parent}"):
         top = home.parent.resolve()
-        place = top.parent if _can_rename(top.parent, home if home.is_symlink() else top) else home
-        scratch = tempfile.TemporaryDirectory(prefix=".blockwave-", dir=place if place.exists() else top)
+        inside = home if (home / CONFIG_FILE).exists() else top
+        place = top.parent if _can_rename(top.parent, top) else inside
+        scratch = tempfile.TemporaryDirectory(prefix=".blockwave-", dir=place)
     with scratch as name:
         # Made inside, because only its owner may read a temporary folder itself.
         Path(name, "model").mkdir()
@@ -227,17 +226,21 @@ def _can_rename(origin: Path, target: Path) -> bool:
     return True
 
 
-def _install_library(repository: Path) -> None:
+def _install_library(repository: Path, scratch: Path) -> None:
     if any(separator in str(repository.resolve()) for separator in ":;"):
         raise InputError(f"LD_LIBRARY_PATH cannot hold {repository.resolve()}; choose a path with no ':' or ';'")
-    with replacing(repository / LIBRARY_FILE) as staged:
-        shutil.copyfile(cpu.library_path(), staged)
+    _flush(shutil.copyfile(cpu.library_path(), scratch / LIBRARY_FILE))
+    (scratch / LIBRARY_FILE).replace(repository / LIBRARY_FILE)
+
+
+def _flush(file: Path) -> None:
+    with file.open("r+b") as stream:
+        os.fsync(stream.fileno())
 
 
 def _publish(staged: Path, home: Path, first: bool) -> Path:
     for file in filter(Path.is_file, staged.rglob("*")):
-        with file.open("r+b") as stream:
-            os.fsync(stream.fileno())
+        _flush(file)
     if first:
         return staged.rename(home) / "1"
     latest = max((int(entry.name) for entry in home.iterdir() if re.fullmatch("[0-9]+", entry.name)), default=0)

@@ -144,6 +144,19 @@ def test_run_finds_the_plugin():
     assert "tensorrt.register()" in polygraphy("run ours.engine --trt --gen-script -")
 
 
+@needs_tensorrt
+def test_all_of_polygraphy_uses_the_tensorrt_that_has_the_plugin():
+    """Its runner converts data types in a module that is loaded before any extension."""
+    code = """
+from polygraphy.tools import main
+main(["run", "filter.onnx", "--trt", "--gen-script", "unused.py"])
+from polygraphy.datatype import DataType
+from blockwave.plugins.tensorrt._library import import_tensorrt
+assert DataType.FLOAT16.tensorrt() == import_tensorrt().float16
+"""
+    run_python(code)
+
+
 def test_other_models_are_left_alone():
     code = """
 import sys

@@ -158,6 +158,17 @@ def test_runs_at_the_same_time_each_get_a_version(tmp_path):
     assert sorted(versions) == list("123456")
 
 
+def test_a_repository_whose_parent_cannot_be_written(blockwave, monkeypatch):
+    """As when it is a mounted volume."""
+    monkeypatch.setattr("blockwave.runtime._triton._can_rename", lambda origin, target: False)
+    graphs.write_filter("m.onnx")
+    Path("repo/m").mkdir(parents=True)
+    for _ in range(2):
+        blockwave("triton m.onnx -r repo --backend onnxruntime")
+    files = ["libblockwave_ort.so", "m", "m/1", "m/1/model.onnx", "m/2", "m/2/model.onnx", "m/config.pbtxt"]
+    assert sorted(str(path.relative_to("repo")) for path in Path("repo").rglob("*")) == files
+
+
 def test_a_server_never_sees_a_version_that_is_half_written(blockwave, monkeypatch):
     graphs.write_filter("m.onnx")
     blockwave("triton m.onnx -r repo")

@@ -27,11 +27,9 @@ def test_the_server_accepts_the_configs_of_back_ends_that_it_lacks(tritonserver,
     for device in devices:
         for name, write in writers.items():
             add_version(write(tmp_path / "m.onnx"), repository, f"{name}_{device}", Settings(backend, device))
-    # The server refuses KIND_GPU where there is no GPU, before it looks at anything else.
-    for config in repository.glob("*/config.pbtxt"):
-        config.write_text(config.read_text().replace("KIND_GPU", "KIND_AUTO"))
     good = sorted(folder.name for folder in repository.iterdir() if folder.is_dir())
 
+    # These show that the checks come before the search for the back end.
     faults = {"dims": ("dims: [2, -1]", "dims: [0, -1]"), "batch": ("max_batch_size: 4", "max_batch_size: -1")}
     for name, (right, wrong) in faults.items():
         config = shutil.copytree(repository / good[0], repository / name) / "config.pbtxt"
