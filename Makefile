@@ -8,7 +8,7 @@ NATIVE := $(wildcard plugins/cpu/native/*)
 PACKAGES := cli export models plugins runtime
 ORT_HEADERS := build/onnxruntime/include/onnxruntime/core/session
 
-.PHONY: demo serve bench bench-serving gpu-check test lint pytest ort-headers fit-costs
+.PHONY: demo serve bench bench-serving gpu-check install-check test lint pytest ort-headers fit-costs
 
 demo: .venv/installed
 	$(BIN)/python scripts/demo.py
@@ -26,6 +26,9 @@ bench-serving: .venv/installed
 
 gpu-check: .venv/installed
 	$(BIN)/python scripts/gpu_check.py
+
+install-check: .venv/installed
+	$(BIN)/python scripts/install_check.py
 
 test: lint pytest
 

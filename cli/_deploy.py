@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from blockwave.cli import _options
-from blockwave.cli._console import ExitCode, note
+from blockwave.cli._console import note
 from blockwave.cli._export import export_model, open_model
 
 
@@ -30,7 +30,7 @@ def command(
 ) -> None:
     """Export, build and validate on each back end."""
     from blockwave._files import staging
-    from blockwave.cli._trials import Trials, Verdict
+    from blockwave.cli._trials import Trials
 
     model, example = open_model(**source)
     trials = Trials(model, example, threads, tolerance)
@@ -39,18 +39,12 @@ def command(
         export_model(model, example, folder / "model.onnx", how)
         trials.try_engine(folder / "model.onnx", not no_engine, tf32, out / "timing.cache")
         trials.try_onnx_runtime(folder / "model.onnx")
-        trials.write_report(folder / "report.json", source["model_name"])
+        record = trials.record(source["model_name"])
+        record.write(folder / "report.json")
         written = sorted(file.name for file in folder.iterdir())
 
-    trials.print_results()
+    record.show()
     click.echo(f"\nwrote {', '.join(written)} in {out}")
     if "model.engine" not in written and (out / "model.engine").exists():
         note(f"{out / 'model.engine'} is left from an earlier run, and is not of this export")
-    verdicts = {trial.verdict for trial in trials.results}
-    if Verdict.MISMATCH in verdicts:
-        click.get_current_context().exit(ExitCode.MISMATCH)
-    if Verdict.FAILED in verdicts:
-        click.get_current_context().exit(ExitCode.FAILED)
-    if Verdict.PASSED not in verdicts:
-        note("no back end here can run this file, so it is not validated")
-        click.get_current_context().exit(ExitCode.UNAVAILABLE)
+    click.get_current_context().exit(record.exit_code)

@@ -1,6 +1,7 @@
 """Matches the files on a command line to a session's inputs."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,10 +26,17 @@ def assign(given: Sequence[Given], names: Sequence[str]) -> dict[str, Given]:
 
 
 def feeds_for(session: Session, given: Sequence[Given]) -> list[np.ndarray]:
-    assigned = assign(given, [spec.name for spec in session.inputs])
+    names = [spec.name for spec in session.inputs]
+    assigned = assign([replace(one, name=_in_full(one.name, names)) for one in given], names)
     if missing := [spec.name for spec in session.inputs if spec.name not in assigned]:
         raise InputError(f"no --input is given for {', '.join(missing)}")
     return [_reading_for(spec, assigned[spec.name]) for spec in session.inputs]
+
+
+def _in_full(key: str | None, names: Sequence[str]) -> str | None:
+    """The entry `a` of a dict argument `batch` is the input `batch_a`."""
+    matches = [name for name in names if name.endswith(f"_{key}")]
+    return matches[0] if key is not None and key not in names and len(matches) == 1 else key
 
 
 def _reading_for(spec: TensorSpec, given: Given) -> np.ndarray:

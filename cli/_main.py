@@ -1,18 +1,22 @@
 """The command group, and the one place where errors become messages and exit codes."""
 
 import os
+import signal
 from typing import Any
 
 import click
 
 from blockwave import __version__
 from blockwave._errors import BlockwaveError, InputError, UnavailableError, summarize
-from blockwave.cli import _bench, _build, _deploy, _doctor, _export, _optimize, _run, _triton, _validate
+from blockwave.cli import _bench, _build, _deploy, _doctor, _export, _optimize, _report, _run, _triton, _validate
 from blockwave.cli._console import ExitCode, complain
 
 
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
+        # A scheduler's request to stop clears up as Ctrl-C does.
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        context.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
         try:
             return super().invoke(context)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
@@ -35,7 +39,8 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     commands=[
-        module.command for module in (_deploy, _export, _build, _validate, _run, _bench, _optimize, _triton, _doctor)
+        module.command
+        for module in (_deploy, _export, _build, _validate, _run, _bench, _optimize, _triton, _report, _doctor)
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

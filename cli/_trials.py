@@ -1,47 +1,23 @@
-"""What `deploy` tries on each back end, and its record of that as a table and as report.json."""
+"""What `deploy` tries on each back end."""
 
-from dataclasses import asdict, dataclass, field
-from enum import StrEnum
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import click
 import torch
 
 from blockwave import __version__
 from blockwave._errors import BlockwaveError, InputError, UnavailableError
-from blockwave._files import dump_versioned, replacing
 from blockwave._modules import Call, evaluating
-from blockwave.cli._console import format_seconds, print_table, step
+from blockwave.cli._console import step
+from blockwave.cli._record import Record, Trial, Verdict
 from blockwave.plugins.tensorrt._library import package_name
-from blockwave.runtime import Check, build_engine, load, validate
+from blockwave.runtime import build_engine, load, validate
 from blockwave.runtime._manifest import Manifest
 from blockwave.runtime._tensors import as_input
 from blockwave.runtime._timing import measure
 
-_FORMAT, _VERSION = "blockwave report", 1
 _TIMING_SECONDS = 0.5
-
-
-class Verdict(StrEnum):
-    PASSED = "passed"
-    MISMATCH = "mismatch"
-    FAILED = "failed"
-    BUILT = "built, not run"
-    NOT_RUN = "not run"
-
-
-@dataclass(frozen=True)
-class Trial:
-    backend: str
-    verdict: Verdict
-    implementation: str | None = None
-    reason: str | None = None
-    error: float | None = None
-    seconds: float | None = None
-    checks: tuple[Check, ...] = ()
-    skipped: tuple[str, ...] = ()
-    module: str | None = None
 
 
 @dataclass
@@ -51,7 +27,6 @@ class Trials:
     threads: int | None
     tolerance: float | None
     results: list[Trial] = field(default_factory=list)
-    pytorch_seconds: float = 0.0
 
     def try_engine(self, source: Path, wanted: bool, tf32: bool, timing_cache: Path) -> None:
         if not wanted or package_name() is None:
@@ -73,6 +48,9 @@ class Trials:
     def try_onnx_runtime(self, source: Path) -> None:
         for backend in ("cuda", "cpu"):
             self._try(backend, source, Verdict.NOT_RUN)
+
+    def record(self, model_name: str) -> Record:
+        """Also times PyTorch, on the same threads."""
         torch.set_num_threads(self.threads or torch.get_num_threads())
         call = Call(self.example)
 
@@ -81,7 +59,11 @@ class Trials:
                 output.cpu()  # waits for a GPU
 
         with step("Timing PyTorch"), evaluating(self.model), torch.no_grad():
-            self.pytorch_seconds = measure(run, _TIMING_SECONDS).median
+            seconds = measure(run, _TIMING_SECONDS).median
+        device = next((tensor.device.type for tensor in call.tensors), "cpu")
+        return Record(
+            model_name, {"blockwave": __version__, "torch": str(torch.__version__)}, device, seconds, self.results
+        )
 
     def _try(self, backend: str, path: Path, if_unavailable: Verdict, implementation: str | None = None) -> None:
         try:
@@ -105,38 +87,6 @@ class Trials:
         self.results.append(
             Trial(backend, verdict, session.implementation, report.diagnosis, report.error, seconds, *findings)
         )
-
-    def write_report(self, path: Path, model_name: str) -> None:
-        verdicts = {trial.verdict for trial in self.results}
-        content = {
-            "model": model_name,
-            "passed": Verdict.PASSED in verdicts and not verdicts & {Verdict.MISMATCH, Verdict.FAILED},
-            "versions": {"blockwave": __version__, "torch": torch.__version__},
-            "pytorch_seconds": self.pytorch_seconds,
-            "backends": [asdict(trial) for trial in self.results],
-        }
-        with replacing(path) as staged:
-            staged.write_text(dump_versioned(_FORMAT, _VERSION, content), encoding="utf-8")
-
-    def print_results(self) -> None:
-        rows = [
-            [
-                f"{trial.backend} ({trial.implementation})" if trial.implementation else trial.backend,
-                "" if trial.error is None else f"{trial.error:.1e}",
-                trial.verdict.upper() if trial.verdict in (Verdict.MISMATCH, Verdict.FAILED) else trial.verdict,
-                format_seconds(trial.seconds) if trial.seconds else "",
-                f"{self.pytorch_seconds / trial.seconds:.2f}x" if trial.seconds else "",
-            ]
-            for trial in self.results
-        ]
-        device = next((tensor.device.type for tensor in Call(self.example).tensors), "cpu")
-        rows.append([f"PyTorch ({device})", "", "reference", format_seconds(self.pytorch_seconds), "1.00x"])
-        print_table(["back end", "error", "verdict", "time", "speed against PyTorch"], rows)
-        click.echo()
-        for trial in self.results:
-            failures = [str(check) for check in trial.checks if check.problem]
-            for line in filter(None, [*failures[:3], trial.reason, *(f"skipped {s}" for s in trial.skipped)]):
-                click.echo(f"{trial.backend}: {line}")
 
 
 def _without_folder(error: BlockwaveError, staged: Path) -> str:

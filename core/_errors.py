@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class BlockwaveError(Exception):
@@ -30,4 +31,8 @@ def explained(context: str, kind: type[BlockwaveError] = InputError) -> Iterator
         raise
     except Exception as error:
         reason = error.strerror if isinstance(error, OSError) and error.strerror else summarize(error)
+        if isinstance(error, FileNotFoundError) and error.filename and Path(error.filename).name not in context:
+            reason = f"{reason}: {error.filename}"
+        if isinstance(error, KeyError):
+            reason = f"it has no {reason}"
         raise kind(f"{context}: {reason}") from error

@@ -1,10 +1,12 @@
 """Writes that either finish or leave the earlier files as they were, and versioned JSON."""
 
+import fcntl
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +15,64 @@ from blockwave._errors import BlockwaveError, InputError, explained
 StrPath = str | os.PathLike[str]
 
 
+_STAGING_PREFIX = ".blockwave-"
+
+
+@contextmanager
+def locked(folder: Path, wait: bool = True) -> Iterator[None]:
+    """The system frees the lock when its holder dies, however it dies."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # Some network file systems have no locks, which must not stop a write.
+        with suppress(*[OSError] * wait):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+    finally:
+        os.close(descriptor)
+
+
 @contextmanager
 def staging(folder: Path) -> Iterator[Path]:
-    """Yield an empty folder whose files move into `folder` if the block succeeds."""
-    with explained(f"cannot write to {folder}"):
-        folder.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=".blockwave-", dir=folder)
-    with scratch as name:
-        yield Path(name)
-        files = sorted(Path(name).iterdir())
+    """Yield an empty folder whose files move into `folder` if the block succeeds.
+
+    Writers into one folder take turns to move their files, so each one's files stay together.
+    """
+    with ExitStack() as stack:
         with explained(f"cannot write to {folder}", BlockwaveError):
-            for file in files:
-                if (folder / file.name).is_dir():
-                    raise InputError(f"cannot write {folder / file.name}: it is a folder")
-                with file.open("r+b") as stream:
-                    os.fsync(stream.fileno())
-            for file in files:
+            folder.mkdir(parents=True, exist_ok=True)
+            with locked(folder):
+                _remove_abandoned(folder)
+                scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=folder)))
+                (scratch / "files").mkdir()
+                stack.enter_context(locked(scratch))
+        yield scratch / "files"
+        with explained(f"cannot write to {folder}", BlockwaveError):
+            _move_in(sorted((scratch / "files").iterdir()), folder)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """A writer that was killed leaves its staging folder behind, unlocked."""
+    for scratch in folder.glob(f"{_STAGING_PREFIX}*/files"):
+        with suppress(OSError), locked(scratch.parent, wait=False):
+            shutil.rmtree(scratch.parent)
+
+
+def _move_in(files: list[Path], folder: Path) -> None:
+    for file in files:
+        if (folder / file.name).is_dir():
+            raise InputError(f"cannot write {folder / file.name}: it is a folder")
+        with file.open("r+b") as stream:
+            os.fsync(stream.fileno())
+    # Weights go in before the model that names them.
+    waiting = sorted(files, key=lambda file: file.suffix != ".data")
+    with locked(folder):
+        try:
+            for file in waiting:
                 file.replace(folder / file.name)
+        except KeyboardInterrupt:
+            for file in filter(Path.exists, waiting):  # half a set would be worse than either whole one
+                file.replace(folder / file.name)
+            raise
 
 
 @contextmanager

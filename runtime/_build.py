@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import onnx
+
 from blockwave import _contract
 from blockwave._errors import BlockwaveError, InputError, explained
 from blockwave._files import StrPath, replacing
@@ -38,6 +40,7 @@ def build_engine(
         raise InputError(f"the engine would replace its own source, {source}")
     model = read_model(source)
     _contract.check_constant_weights(model)
+    _refuse_misread_nodes(model)
     signature = narrow(read_signature(model), shapes or {})
     trt = import_tensorrt()
 
@@ -58,6 +61,16 @@ def build_engine(
     if timing_cache is not None and cache is not None:
         with replacing(timing_cache) as staged:
             staged.write_bytes(cache.serialize())
+
+
+def _refuse_misread_nodes(model: onnx.ModelProto) -> None:
+    for graph in _contract.graphs_in(model.graph):
+        for node in graph.node:
+            if node.op_type == "SpaceToDepth" and any(a.name == "mode" and a.s == b"CRD" for a in node.attribute):
+                raise InputError(
+                    f"TensorRT would read SpaceToDepth node '{node.name}' in DCR order, not its CRD; "
+                    "`blockwave optimize` rewrites it"
+                )
 
 
 def parse(builder: Any, source: Path, fft_convs: int, watch: _failures.Watch) -> tuple[Any, Any]:

@@ -11,7 +11,7 @@ from blockwave._errors import InputError, UnavailableError
 @functools.cache
 def gpu_count() -> int:
     try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return 0
     count = ctypes.c_int()

@@ -38,6 +38,12 @@ class Manifest:
         manifest_path(engine).write_text(dump_versioned(_FORMAT, _VERSION, content), encoding="utf-8")
 
     @classmethod
+    def parse(cls, text: bytes) -> "Manifest":
+        stored = parse_versioned(_FORMAT, _VERSION, text)
+        stored["signature"] = Signature.from_dict(stored["signature"])
+        return cls(**{field.name: stored[field.name] for field in fields(cls)})
+
+    @classmethod
     def read(cls, engine: Path) -> "Manifest":
         """Raises unless the manifest describes this very engine."""
         path, digest = manifest_path(engine), file_digest(engine)
@@ -46,9 +52,7 @@ class Manifest:
                 f"{engine} has no {path.name} beside it; copy both files, or rebuild with `blockwave build`"
             )
         with explained(f"cannot read {path}"):
-            stored: dict[str, Any] = parse_versioned(_FORMAT, _VERSION, path.read_bytes())
-            stored["signature"] = Signature.from_dict(stored["signature"])
-            manifest = cls(**{field.name: stored[field.name] for field in fields(cls)})
+            manifest = cls.parse(path.read_bytes())
         if manifest.engine_sha256 != digest:
             raise InputError(f"{engine} is damaged, or is not the engine that {path.name} describes; rebuild it")
         return manifest

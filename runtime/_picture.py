@@ -10,12 +10,6 @@ _LEAST_SIDE, _CAPTION, _GAP = 256, 18, 4
 _NOT_FINITE = (255, 0, 255)
 
 
-def is_image_shaped(expected: np.ndarray, found: np.ndarray) -> bool:
-    return (
-        expected.shape == found.shape and expected.ndim in (3, 4) and min(expected.shape[-2:]) > 1 and expected.size > 0
-    )
-
-
 def save_difference(expected: np.ndarray, found: np.ndarray, path: StrPath) -> None:
     """The plane that differs most: PyTorch's, ours, and the difference. NaN and Inf are magenta."""
     expected, found = widen(expected), widen(found)

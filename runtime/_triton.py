@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import shutil
-import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from blockwave._errors import BlockwaveError, InputError, UnavailableError, explained
+from blockwave._files import locked
 from blockwave._signature import Signature
 from blockwave.plugins import cpu
 from blockwave.runtime import _triton_config as configs
@@ -185,13 +185,7 @@ def _taking_turns(repository: Path) -> Iterator[None]:
     with ExitStack() as stack:
         with explained(f"cannot write to {repository}"):
             repository.mkdir(parents=True, exist_ok=True)
-        # Some network file systems have no locks. A rename onto another run's version then fails.
-        if sys.platform != "win32":
-            import fcntl
-
-            with suppress(OSError):
-                stack.callback(os.close, descriptor := os.open(repository, os.O_RDONLY))
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            stack.enter_context(locked(repository))
         yield
 
 

@@ -15,7 +15,6 @@ from blockwave.runtime._cases import further_shapes, resample
 from blockwave.runtime._compare import TOLERANCES, Tolerance, compare, describe_flaws
 from blockwave.runtime._load import load
 from blockwave.runtime._locate import locate
-from blockwave.runtime._picture import is_image_shaped, save_difference
 from blockwave.runtime._reference import Oracle, Reference
 from blockwave.runtime._report import Check, Report
 from blockwave.runtime._session import Session
@@ -50,6 +49,8 @@ def validate(
     if comparison.first_failure is None:
         return report
     if picture is not None and comparison.differing_image is not None:
+        from blockwave.runtime._picture import save_difference  # a server has no Pillow
+
         save_difference(*comparison.differing_image, picture)
         report = replace(report, picture=str(picture))
     if session._source is None:
@@ -76,6 +77,12 @@ def _tolerance_for(oracle: Oracle, session: Session, chosen: float | None) -> To
     dtypes = {spec.dtype for spec in (*session.inputs, *session.outputs)} | set(oracle.input_dtypes)
     dtypes.add("float16" if session._tf32 else "float32")
     return max((TOLERANCES[dtype] for dtype in dtypes & set(TOLERANCES)), key=lambda limits: limits.relative)
+
+
+def _is_image_shaped(expected: np.ndarray, found: np.ndarray) -> bool:
+    return (
+        expected.shape == found.shape and expected.ndim in (3, 4) and expected.size > 0 and min(expected.shape[-2:]) > 1
+    )
 
 
 @dataclass
@@ -134,7 +141,7 @@ class _Comparison:
                 check = compare(blank, theirs, ours, self.tolerance, lambda i=index: responses()[i], other)  # type: ignore[misc]
             else:
                 check = replace(blank, problem=f"it is {ours.dtype.name}, but {other} gives {theirs.dtype.name}")
-            if check.problem and self.differing_image is None and is_image_shaped(theirs, ours):
+            if check.problem and self.differing_image is None and _is_image_shaped(theirs, ours):
                 self.differing_image = theirs, ours
             checks.append(check)
         return checks

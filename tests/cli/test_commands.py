@@ -49,8 +49,11 @@ def test_single_steps(blockwave):
     assert "has not been run" in blockwave("build m.onnx --shape input=1x3x16x20,2x3x16x20,4x3x16x20")
     assert "passed" in blockwave("validate nets:small m.onnx -w w.pt -i x.npy --backend cpu")
     assert "FAILED" in blockwave(
-        "validate nets:small m.onnx --arg channels=3 -i x.npy --backend cpu -w", other_weights(model), code=1
+        "validate nets:small m.onnx --arg channels=3 -i x.npy --backend cpu --picture difference.png -w",
+        other_weights(model),
+        code=1,
     )
+    assert Image.open("difference.png").width > 500
     blockwave("run m.onnx -i x.npy -o y.npy")
     assert_close(np.load("y.npy"), model(torch.from_numpy(np.load("x.npy"))), 1e-5)
     assert re.search(

@@ -1,4 +1,5 @@
 // ai.blockwave::FftConv as an ONNX Runtime custom op.
+#include <cstring>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -16,9 +17,13 @@ void check(const ort::Api& api, OrtStatus* status) {
   throw std::runtime_error(api.GetErrorMessage(status));
 }
 
-bool succeeded(const ort::Api& api, OrtStatus* status) {
-  if (status) api.ReleaseStatus(status);
-  return !status;
+// Only the message tells an absent attribute from one of another type.
+bool is_present(const ort::Api& api, OrtStatus* status, const char* rule) {
+  if (!status) return true;
+  const bool absent = std::strstr(api.GetErrorMessage(status), "No attribute") != nullptr;
+  api.ReleaseStatus(status);
+  if (!absent) throw std::invalid_argument(rule);
+  return false;
 }
 
 // No exception may cross into C.
@@ -33,6 +38,8 @@ OrtStatus* guarded(const ort::Api& api, const Body& body) noexcept {
     return api.CreateStatus(ort::kFail, "FftConv ran out of memory");
   } catch (const std::exception& error) {
     return api.CreateStatus(ort::kFail, error.what());
+  } catch (...) {
+    return api.CreateStatus(ort::kFail, "FftConv failed");
   }
 }
 
@@ -41,9 +48,11 @@ class Node {
   Node(const ort::Api& api, const OrtKernelInfo* info, bool half)
       : api_(api), half_(half), convolver_(select_kernels(), has_constant_weight(info)) {
     // An attribute that is absent has Conv's default.
-    if (!succeeded(api_, api_.KernelInfoGetAttribute_int64(info, "group", &groups_))) groups_ = 1;
+    if (!is_present(api_, api_.KernelInfoGetAttribute_int64(info, "group", &groups_), "group must be an integer"))
+      groups_ = 1;
     size_t count = 0;
-    if (succeeded(api_, api_.KernelInfoGetAttributeArray_int64(info, "pads", nullptr, &count))) {
+    if (is_present(api_, api_.KernelInfoGetAttributeArray_int64(info, "pads", nullptr, &count),
+                   "pads must be integers")) {
       pads_.emplace(count);
       check(api_, api_.KernelInfoGetAttributeArray_int64(info, "pads", pads_->data(), &count));
     }

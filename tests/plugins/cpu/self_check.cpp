@@ -1,0 +1,50 @@
+// Compares the kernel with direct sums, with no ONNX Runtime, so that it can run under an emulator.
+#include <cmath>
+#include <cstdio>
+#include <random>
+
+#include "convolver.h"
+#include "isa.h"
+
+using namespace blockwave;
+
+namespace {
+
+std::vector<float> random_values(const Shape& shape) {
+  static std::minstd_rand generator(0);
+  std::vector<float> values(shape[0] * shape[1] * shape[2] * shape[3]);
+  for (float& value : values) value = std::normal_distribution<float>()(generator);
+  return values;
+}
+
+double error_of(const Shape& xs, const Shape& ws, const Shape& pads) {
+  const Problem problem = describe_problem(xs, ws, pads, xs[1] / ws[1]);
+  const Shape& ys = problem.output_shape;
+  std::vector<float> x = random_values(xs), w = random_values(ws), y = random_values(ys);
+  Convolver convolver(select_kernels(), true);
+  convolver.run(problem, convolver.plan_for(problem), {x.data(), false}, {w.data(), false}, {y.data(), false},
+                [](int, const auto& body) { body(0); });
+  double difference = 0, norm = 0;
+  for (int64_t index = 0; index < int64_t(y.size()); ++index) {
+    const int64_t column = index % ys[3], row = index / ys[3] % ys[2], filter = index / ys[3] / ys[2];
+    double sum = 0;
+    for (int64_t tap = 0; tap < ws[1] * ws[2] * ws[3]; ++tap) {
+      const int64_t j = column + tap % ws[3] - pads[1], i = row + tap / ws[3] % ws[2] - pads[0];
+      const int64_t channel = filter / problem.outputs * ws[1] + tap / ws[3] / ws[2];
+      if (i < 0 || i >= xs[2] || j < 0 || j >= xs[3]) continue;
+      sum += double{x[(channel * xs[2] + i) * xs[3] + j]} * w[filter * ws[1] * ws[2] * ws[3] + tap];
+    }
+    difference += std::pow(y[index] - sum, 2);
+    norm += sum * sum;
+  }
+  return std::sqrt(difference / norm);
+}
+
+}  // namespace
+
+int main() {
+  std::printf("%g %g %g %g\n", error_of({1, 2, 61, 150}, {2, 1, 15, 17}, {7, 8, 7, 8}),
+              error_of({1, 6, 20, 23}, {4, 3, 7, 9}, {3, 0, 1, 4}),
+              error_of({1, 1, 1, 9001}, {1, 1, 1, 400}, {0, 399, 0, 0}),
+              error_of({1, 3, 9, 30}, {3, 1, 3, 3}, {1, 1, 1, 1}));
+}
