@@ -13,7 +13,8 @@ from torch import Tensor
 
 from benchmarks import gpu_peers
 from benchmarks.gpu_peers import Run
-from benchmarks.gpu_workloads import Workload, with_full_batches
+from benchmarks.gpu_workloads import with_full_batches
+from benchmarks.workloads import Workload
 from blockwave._errors import summarize
 from blockwave.plugins.cuda._convolver import Convolver
 from blockwave.plugins.cuda._fused import SIDES, Fused
@@ -116,6 +117,7 @@ def main() -> int:
     device = torch.device("cpu") if rehearse else torch.device("cuda", torch.cuda.current_device())
     torch.set_grad_enabled(False)
     torch.backends.cudnn.conv.fp32_precision = "ieee"
+    torch.backends.cudnn.benchmark = True
     place = "the CPU, so these times say nothing about a GPU" if rehearse else torch.cuda.get_device_name(device)
     print(f"torch {torch.__version__} and Triton {triton.__version__} on {place}. Times are in microseconds.\n")
     print(f"| {' | '.join(_HEADINGS)} |\n|---|{'--:|' * (len(_HEADINGS) - 1)}")

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from benchmarks.gpu_workloads import Workload
+from benchmarks.workloads import Workload
 from blockwave._shapes import transform_lengths
 
 Run = Callable[[], Tensor]

@@ -1,22 +1,10 @@
 """The six main workloads, for a machine that may have no SciPy, and tiny ones of the same kinds."""
 
-import importlib.util
 import math
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from types import SimpleNamespace
 
-# Only Workload.reference calls SciPy, and the GPU benchmarks have a reference of their own.
-_LACKS_SCIPY = importlib.util.find_spec("scipy") is None
-if _LACKS_SCIPY:
-    sys.modules["scipy"] = SimpleNamespace(signal=None)
-from benchmarks.workloads import MAIN, Workload, same  # noqa: E402
-
-if _LACKS_SCIPY:
-    del sys.modules["scipy"]
-
-__all__ = ["MAIN", "TINY", "Workload", "with_full_batches"]
+from benchmarks.workloads import MAIN, Workload, same
 
 TINY = [
     same("tiny-2d", "", (1, 1, 12, 14), (1, 1, 5, 5)),

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import signal
 
 from blockwave._shapes import conv_output_shape
 
@@ -36,6 +35,8 @@ class Workload:
 
     def reference(self, x: np.ndarray, w: np.ndarray) -> np.ndarray:
         """SciPy in float64, one filter at a time."""
+        from scipy import signal  # the GPU check runs where there is no SciPy
+
         padded = np.pad(x.astype(np.float64), self.pad_pairs)
         axes = tuple(range(2, x.ndim))
         inputs, outputs = w.shape[1], len(w) // self.group

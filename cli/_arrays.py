@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from PIL import Image, ImageOps
 
 from blockwave._errors import InputError, explained
 from blockwave._files import replacing
+from blockwave.cli._console import note
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -22,9 +23,15 @@ class Given:
     array: np.ndarray
     source: Path
     is_image: bool = False
+    # The file has an alpha channel, which is left out because all of it is opaque.
+    opaque_alpha: bool = False
 
     def readings(self) -> list[tuple[np.ndarray, str | None]]:
         """What the file could be meant as, likeliest first, each with a note if it is not as stored."""
+        with_alpha = np.concatenate([self.array, np.ones_like(self.array[:, :1])], 1) if self.opaque_alpha else None
+        return self._plain_readings() + ([] if with_alpha is None else [(with_alpha, None)])
+
+    def _plain_readings(self) -> list[tuple[np.ndarray, str | None]]:
         array, source = self.array, self.source
         if not self.is_image:
             return [(array, None), (array[None], f"added a batch axis to {source}")]
@@ -50,7 +57,7 @@ def read_inputs(texts: Sequence[str]) -> list[Given]:
         found = _read(Path(rest if named else text))
         if named and len(found) > 1:
             raise InputError(f"{rest} holds {len(found)} arrays, so it cannot be the one input '{name}'")
-        given += [Given(name, one.array, one.source, one.is_image) for one in found] if named else found
+        given += [replace(one, name=name) for one in found] if named else found
     return given
 
 
@@ -64,7 +71,11 @@ def _read(path: Path) -> list[Given]:
             return [Given(None if k == f"arr_{i}" else k, _numeric(v), path) for i, (k, v) in enumerate(arrays)]
         if path.suffix.lower() not in Image.registered_extensions():
             raise ValueError("inputs are .npy files, .npz files or images")
-        return [Given(None, _pixels(Image.open(file)), path, is_image=True)]
+        image = Image.open(file)
+        if image.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in image.tile):
+            note(f"read the 16-bit colour of {path} at 8 bits; a .npy file keeps them all")
+        pixels = _pixels(image)
+        return [Given(None, pixels, path, True, image.mode in ("RGBA", "LA") and pixels.shape[1] in (1, 3))]
 
 
 def _numeric(array: np.ndarray) -> np.ndarray:
@@ -77,9 +88,9 @@ def _pixels(stored: Image.Image) -> np.ndarray:
     if stored.format != "MPO" and getattr(stored, "n_frames", 1) > 1:  # a phone's JPEG may carry previews
         raise ValueError("it holds several pictures; save a stack as .npy")
     image = ImageOps.exif_transpose(stored)
-    if image.mode == "I":
+    if image.mode == "I" and stored.format != "PPM":  # Pillow widens a 16-bit PGM
         raise ValueError("its 32-bit pixels have no agreed white; save it in 8 or 16 bits, or as .npy")
-    if image.mode.startswith("I;16") or image.mode == "F":
+    if image.mode.startswith("I") or image.mode == "F":
         return (np.asarray(image, np.float32) / np.float32(1 if image.mode == "F" else 65535))[None, None]
     pixels = np.asarray(image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA"))
     opaque = (pixels[..., -1] == 255).all()

@@ -1,5 +1,6 @@
 """Results go to standard output, and progress and errors to standard error. Text is never markup."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
@@ -21,6 +22,19 @@ def complain(message: str) -> None:
 
 def note(message: str) -> None:
     click.echo(f"note: {message}", err=True)
+
+
+@contextmanager
+def noting(logger_name: str) -> Iterator[None]:
+    """Show what a library step logs as notes."""
+    logger, handler = logging.getLogger(logger_name), logging.Handler()
+    handler.emit = lambda record: note(record.getMessage())  # type: ignore[method-assign]
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 @contextmanager

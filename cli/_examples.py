@@ -28,7 +28,7 @@ def example_arguments(model: nn.Module, given: Sequence[Given]) -> tuple[Any, ..
     layout = _layout(model, given)
     dtype = next((weight.dtype for weight in weights_of(model) if weight.is_floating_point()), torch.float32)
     failures, unbatched = [], []
-    for attempt in range(2):
+    for attempt in range(max(len(one.readings()) for one in given)):
         readings = [(options := one.readings())[min(attempt, len(options) - 1)] for one in given]
         arguments = _fill(layout, [array for array, _ in readings], dtype)
         shapes = ", ".join(describe_shape(array.shape) for array, _ in readings)
@@ -57,10 +57,19 @@ def _layout(model: nn.Module, given: Sequence[Given]) -> tuple[Any, ...]:
     """The arguments of `forward`, with a slot where each file goes and defaults in the gaps."""
     slots = {id(one): _Slot(index) for index, one in enumerate(given)}
     parameters = inspect.signature(model.forward).parameters.values()
-    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
-        return tuple(slots.values())
+    if needed := [p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is p.empty]:
+        raise InputError(f"forward takes {', '.join(needed)} only by keyword; wrap the model to take it by position")
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     names = [parameter.name for parameter in positional]
+    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
+        named = {one.name: one for one in given if one.name in names}
+        others = [one for one in given if one.name not in names]
+        ordered = [
+            named[name] if name in named else others.pop(0) for name in names[: len(given)] if name in named or others
+        ]
+        if not named.keys() <= {one.name for one in ordered}:
+            raise InputError(f"no --input is given for some of {', '.join(names)}")
+        return tuple(slots[id(one)] for one in ordered + others)
     if names and len(given) > 1 and sum(p.default is p.empty for p in positional) == 1:
         # More files than parameters, or names of their own: the one argument is a container.
         if all(one.name is not None and one.name not in names for one in given):

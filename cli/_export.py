@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from blockwave.cli import _options
-from blockwave.cli._console import step
+from blockwave.cli._console import noting, step
 
 if TYPE_CHECKING:
     from torch import nn
@@ -26,7 +26,7 @@ def open_model(
 
 
 def export_model(model: "nn.Module", example: tuple[Any, ...], path: Path, how: _options.Exporting) -> None:
-    with step("Exporting"):
+    with step("Exporting"), noting("blockwave.export"):
         from blockwave.cli._examples import dynamic_shapes
         from blockwave.export import export
 

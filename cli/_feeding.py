@@ -10,7 +10,7 @@ from blockwave._signature import TensorSpec, describe_shape, usual_sizes
 from blockwave.cli._arrays import Given, read_inputs
 from blockwave.cli._console import note
 from blockwave.runtime import Session
-from blockwave.runtime._tensors import as_input
+from blockwave.runtime._tensors import as_input, kind_of
 
 
 def assign(given: Sequence[Given], names: Sequence[str]) -> dict[str, Given]:
@@ -73,7 +73,8 @@ def given_or_random_feeds(
             if isinstance(name, str) and name not in sizes:
                 if guesses is None:
                     raise InputError(f"input '{spec.name}' has a dynamic shape; give --shape or --input")
-                sizes[name] = guesses[axis > 0]
+                is_audio = axis == 1 and len(spec.shape or ()) == 2 and kind_of(spec.dtype) == "float"
+                sizes[name] = guesses[1] ** 2 if is_audio else guesses[axis > 0]
                 note(f"took {sizes[name]} for axis {axis} of '{spec.name}'; --shape gives its usual size")
         shape = shapes.get(spec.name) or [sizes[d] if isinstance(d, str) else d for d in spec.shape or ()]
         # Integers come out as 0, which is a legal index into any table.

@@ -31,8 +31,9 @@ def command(
     DFT and STFT nodes become matrix products, and large convolutions become FftConv. The new file
     is planned for the given inputs, and is written only if it gives the original's results.
     """
-    from blockwave._errors import explained
+    from blockwave._errors import BlockwaveError, InputError, explained
     from blockwave._onnx_files import read_model, write_model
+    from blockwave._signature import describe_shape
     from blockwave.cli._feeding import given_or_random_feeds
     from blockwave.export._optimize import PLANNED, in_double_precision, optimize, prepare
     from blockwave.runtime._probing import open_in_memory, run_by_name
@@ -45,9 +46,12 @@ def command(
         original = open_in_memory(precise)
         feeds = given_or_random_feeds(original, input_files, shapes, _GUESSED_SIZES)
         probed = open_in_memory(precise, [node.input[0] for node in model.graph.node if node.op_type in PLANNED])
-        tensors = run_by_name(probed, feeds) | {
-            spec.name: feed for spec, feed in zip(original.inputs, feeds, strict=True)
-        }
+        try:
+            inner = run_by_name(probed, feeds)
+        except BlockwaveError as error:
+            tried = ", ".join(describe_shape(feed.shape) for feed in feeds)
+            raise InputError(f"{source} does not run at {tried}; give --shape or --input. ({error})") from error
+        tensors = inner | {spec.name: feed for spec, feed in zip(original.inputs, feeds, strict=True)}
         result = optimize(model, {name: tensor.shape for name, tensor in tensors.items()}, portable, keep_convs)
     with step("Checking"):
         report = compare_with(SessionReference(original), open_in_memory(result.model), feeds, tolerance)

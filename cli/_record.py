@@ -1,6 +1,6 @@
 """The record of a deployment: report.json, and the table that shows it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -38,8 +38,8 @@ class Trial:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Trial":
         checks = tuple(Check(**check | {"shapes": tuple(map(tuple, check["shapes"]))}) for check in stored["checks"])
-        return cls(
-            **stored | {"verdict": Verdict(stored["verdict"]), "checks": checks, "skipped": tuple(stored["skipped"])}
+        return replace(
+            cls(**stored), verdict=Verdict(stored["verdict"]), checks=checks, skipped=tuple(stored["skipped"])
         )
 
 

@@ -1,5 +1,6 @@
 """The errors that blockwave raises, and the boundary that turns other libraries' into them."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,4 +36,6 @@ def explained(context: str, kind: type[BlockwaveError] = InputError) -> Iterator
             reason = f"{reason}: {error.filename}"
         if isinstance(error, KeyError):
             reason = f"it has no {reason}"
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            kind = BlockwaveError  # no fault of the input's
         raise kind(f"{context}: {reason}") from error

@@ -1,6 +1,8 @@
 """Writes that either finish or leave the earlier files as they were, and versioned JSON."""
 
 import fcntl
+import glob
+import hashlib
 import json
 import os
 import shutil
@@ -32,25 +34,33 @@ def locked(folder: Path, wait: bool = True) -> Iterator[None]:
 
 
 @contextmanager
+def scratch_in(folder: Path) -> Iterator[Path]:
+    """An empty folder, from which a rename can reach `folder`."""
+    with ExitStack() as stack:
+        with explained(f"cannot write to {folder}", BlockwaveError):
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=folder)))
+            stack.enter_context(locked(scratch))
+            # Made inside, because only its owner may read a temporary folder; and last, so never seen unlocked.
+            (scratch / "files").mkdir()
+        yield scratch / "files"
+
+
+@contextmanager
 def staging(folder: Path) -> Iterator[Path]:
     """Yield an empty folder whose files move into `folder` if the block succeeds.
 
     Writers into one folder take turns to move their files, so each one's files stay together.
     """
-    with ExitStack() as stack:
+    with explained(f"cannot write to {folder}", BlockwaveError):
+        folder.mkdir(parents=True, exist_ok=True)
+        remove_abandoned(folder)
+    with scratch_in(folder) as scratch:
+        yield scratch
         with explained(f"cannot write to {folder}", BlockwaveError):
-            folder.mkdir(parents=True, exist_ok=True)
-            with locked(folder):
-                _remove_abandoned(folder)
-                scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=folder)))
-                (scratch / "files").mkdir()
-                stack.enter_context(locked(scratch))
-        yield scratch / "files"
-        with explained(f"cannot write to {folder}", BlockwaveError):
-            _move_in(sorted((scratch / "files").iterdir()), folder)
+            _move_in(sorted(scratch.iterdir()), folder)
 
 
-def _remove_abandoned(folder: Path) -> None:
+def remove_abandoned(folder: Path) -> None:
     """A writer that was killed leaves its staging folder behind, unlocked."""
     for scratch in folder.glob(f"{_STAGING_PREFIX}*/files"):
         with suppress(OSError), locked(scratch.parent, wait=False):
@@ -59,8 +69,8 @@ def _remove_abandoned(folder: Path) -> None:
 
 def _move_in(files: list[Path], folder: Path) -> None:
     for file in files:
-        if (folder / file.name).is_dir():
-            raise InputError(f"cannot write {folder / file.name}: it is a folder")
+        if (folder / file.name).exists() and not (folder / file.name).is_file():
+            raise InputError(f"cannot write {folder / file.name}: it is not a regular file")
         with file.open("r+b") as stream:
             os.fsync(stream.fileno())
     # Weights go in before the model that names them.
@@ -73,6 +83,11 @@ def _move_in(files: list[Path], folder: Path) -> None:
             for file in filter(Path.exists, waiting):  # half a set would be worse than either whole one
                 file.replace(folder / file.name)
             raise
+        # The weights of a large ONNX file have a new name each time, and nothing needs the last ones now.
+        for file in files:
+            for stale in folder.glob(f"{glob.escape(file.name)}.blockwave-*.data"):
+                if stale.name not in (other.name for other in files):
+                    stale.unlink()
 
 
 @contextmanager
@@ -81,6 +96,11 @@ def replacing(path: StrPath) -> Iterator[Path]:
     path = Path(path)
     with staging(path.parent) as folder, explained(f"cannot write {path}", BlockwaveError):
         yield folder / path.name
+
+
+def file_digest(path: Path) -> str:
+    with explained(f"cannot read {path}"), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def dump_versioned(kind: str, version: int, content: Mapping[str, Any], indent: int | None = 2) -> str:

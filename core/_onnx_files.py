@@ -5,9 +5,9 @@ from pathlib import Path
 
 import onnx
 
-from blockwave._contract import check_nodes
+from blockwave._contract import check_nodes, graphs_in
 from blockwave._errors import explained
-from blockwave._files import StrPath, replacing
+from blockwave._files import StrPath, file_digest, replacing
 
 # Protobuf cannot hold 2 GiB in one message.
 _LARGEST_INLINE_BYTES = 1900 << 20
@@ -26,7 +26,7 @@ def save_model(model: onnx.ModelProto, path: Path) -> None:
     """A large model's weights go to a file beside it, and are gone from `model` afterwards."""
     large = sum(tensor.ByteSize() for tensor in model.graph.initializer) > _LARGEST_INLINE_BYTES
     # A new name each time, so that the earlier model keeps its weights until it is replaced.
-    weights = f"{path.name}.{uuid.uuid4().hex[:8]}.data"
+    weights = f"{path.name}.blockwave-{uuid.uuid4().hex[:8]}.data"
     onnx.save(model, path, format="protobuf", save_as_external_data=large, location=weights)
 
 
@@ -35,3 +35,17 @@ def write_model(model: onnx.ModelProto, path: StrPath) -> None:
     with replacing(path) as staged:
         save_model(model, staged)
         onnx.checker.check_model(staged, full_check=True)
+
+
+def external_files(model: onnx.ModelProto) -> set[Path]:
+    graphs = list(graphs_in(model.graph))
+    nodes = [node for body in [*(g.node for g in graphs), *(f.node for f in model.functions)] for node in body]
+    tensors = [tensor for graph in graphs for tensor in graph.initializer]
+    tensors += [attribute.t for node in nodes for attribute in node.attribute if attribute.HasField("t")]
+    return {Path(entry.value) for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+
+
+def model_digest(path: Path) -> str:
+    """The file's own digest, then those of its weight files: new weights can leave the file itself the same."""
+    weights = sorted(external_files(read_model(path)))
+    return " ".join(file_digest(file) for file in (path, *(path.parent / location for location in weights)))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from blockwave._errors import InputError
 from blockwave._modules import Call
 from blockwave._trees import Path, leaves
 from blockwave.export._complex_rules import complex_rule_for
+from blockwave.export._diagnosis import describe_node
 from blockwave.export._dynamic import Request
 from blockwave.export._spectral import SpectralMode
 
@@ -70,15 +71,28 @@ def trace(module: nn.Module, examples: Sequence[Tensor], requests: Sequence[Requ
         dynamic[request.input][request.axis] = Dim.AUTO
     # Fresh copies: the tracer merges a tensor that is passed twice, and takes strides for guards.
     fresh = tuple(example.clone(memory_format=torch.contiguous_format) for example in examples)
-    return torch.export.export(module, fresh, dynamic_shapes=(tuple(dynamic),) if requests else None, strict=False)
+    program = torch.export.export(module, fresh, dynamic_shapes=(tuple(dynamic),) if requests else None, strict=False)
+    # Later passes would run this copy of the guards with Python's min and max, and so add stricter ones.
+    program._guards_code.clear()
+    return program
 
 
 @contextmanager
-def sizes_of_one_stay_dynamic(any_dynamic: bool) -> Iterator[None]:
-    """By default the tracer fixes an axis that is 1 in the example, and forbids 1 in all the others."""
-    configs: tuple[Any, Any] = torch.fx.experimental._config, torch._dynamo.config
-    # The cache of fake tensors adds guards of its own, on strides.
-    with configs[0].patch(backed_size_oblivious=True), configs[1].patch(fake_tensor_cache_enabled=not any_dynamic):
+def few_guards(any_dynamic: bool) -> Iterator[None]:
+    """Stops the tracer from limiting dynamic sizes for reasons that do not concern an ONNX file."""
+    library: Any = torch
+    with ExitStack() as stack:
+        if any_dynamic:
+            # By default it fixes every size that is 1 in the example. Before 2.13, this switch loses slices' sizes.
+            stack.enter_context(
+                library.fx.experimental._config.patch(backed_size_oblivious=torch.__version__ >= "2.13")
+            )
+            # These two ask about strides, and about which convolution kernel would be the fastest.
+            stack.enter_context(library._dynamo.config.patch(fake_tensor_cache_enabled=False))
+            for backend in (library.backends.mkldnn, library.backends.cudnn):
+                stack.callback(setattr, backend, "enabled", backend.enabled)
+                backend.enabled = False
+            stack.enter_context(library.backends.nnpack.flags(enabled=False))
         yield
 
 
@@ -96,6 +110,8 @@ def capture(
     program = _decompose_complex(trace(_FlatCall(model, run), examples, requests).run_decompositions({}))
     signature, graph = program.graph_signature, program.graph
 
+    for node in graph.find_nodes(op="call_function", target=torch.ops.higher_order.with_effects):
+        raise InputError(f"{describe_node(node, node.args[1])} does not export")
     for spec in signature.output_specs:
         if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION):
             raise InputError(

@@ -140,9 +140,9 @@ def _spread(op: Any, x: Any, dim: Any = None, *, correction: Any = None, keepdim
 
 
 _MOVES = """
-    _unsafe_view cat cumsum diag_embed diagonal diagonal_scatter expand flip gather index index_put index_select mean
+    cumsum diag_embed diagonal diagonal_scatter expand flip gather index index_put index_select mean
     permute reflection_pad1d reflection_pad2d reflection_pad3d repeat replication_pad1d replication_pad2d
-    replication_pad3d reshape roll select select_scatter split split_with_sizes squeeze stack sum t transpose tril triu
+    replication_pad3d reshape roll select select_scatter split split_with_sizes squeeze sum t transpose tril triu
     unbind unfold unsqueeze
 """
 
@@ -152,7 +152,8 @@ _BY_NAME: dict[str, Rule] = {
     **dict.fromkeys(["_conj", "_conj_physical", "conj_physical"], _unary(Pair.conj)),
     **dict.fromkeys(["bmm", "dot", "matmul", "mm", "mv"], _product),
     **dict.fromkeys(["zeros", "empty"], lambda op, size, **kwargs: Sparse(tuple(size))),
-    "view": lambda op, x, shape: _partwise(torch.reshape, x, shape),
+    **dict.fromkeys(["view", "_unsafe_view"], lambda op, x, shape: _partwise(torch.reshape, x, shape)),
+    **dict.fromkeys(["cat", "stack"], lambda op, parts, *args: _partwise(op, list(map(Pair.of, parts)), *args)),
     "complex": lambda op, re, im: Pair(re.float(), im.float()),
     "polar": lambda op, radius, angle: Pair(None, angle).exp() * Pair.of(radius),
     "view_as_complex": lambda op, x: Pair(x.select(-1, 0), x.select(-1, 1)),

@@ -33,10 +33,10 @@ def _callers_line(frames: Iterable[tuple[str, int | None]]) -> str:
     return lines[-1] if lines else ""
 
 
-def describe_node(node: fx.Node) -> str:
+def describe_node(node: fx.Node, target: object = None) -> str:
     """The operation, and the line of the model that asked for it."""
     frames = re.findall(r'File "(.+)", line (\d+)', node.meta.get("stack_trace") or "")
-    operation = getattr(node.target, "overloadpacket", node.target)
+    operation = getattr(target or node.target, "overloadpacket", node.target)
     return f"{getattr(operation, '__name__', operation)}{_callers_line((file, int(line)) for file, line in frames)}"
 
 

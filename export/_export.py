@@ -1,5 +1,6 @@
 """The steps of an export, in order."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -14,7 +15,7 @@ from blockwave._modules import Call, evaluating
 from blockwave._onnx_files import write_model
 from blockwave._signature import usual_sizes, write_metadata
 from blockwave.export import _onnx_passes
-from blockwave.export._capture import Captured, capture, sizes_of_one_stay_dynamic
+from blockwave.export._capture import Captured, capture, few_guards
 from blockwave.export._constants import fold_constants
 from blockwave.export._diagnosis import diagnosed
 from blockwave.export._dynamic import Request, requested_axes
@@ -27,6 +28,8 @@ from blockwave.export._recognition import recognise_convolutions
 from blockwave.export._unit_sizes import graph_agrees, resized
 from blockwave.plugins.portable._passes import replace_fft_convs
 from blockwave.plugins.portable._transform_nodes import replace_transforms
+
+_LOG = logging.getLogger("blockwave.export")
 
 
 def export(
@@ -50,7 +53,7 @@ def export(
     precision = parse_dtype(dtype)
     call = Call(args)
     context = f"cannot export {type(model).__name__}"
-    with evaluating(model), torch.no_grad(), sizes_of_one_stay_dynamic(bool(dynamic_shapes)), diagnosed(context):
+    with evaluating(model), torch.no_grad(), few_guards(bool(dynamic_shapes)), diagnosed(context):
         inputs = input_names(model, call)
         requests = requested_axes(dynamic_shapes, model, call, inputs)
         examples = [cast_tensor(tensor, precision) for tensor in call.tensors]
@@ -67,8 +70,8 @@ def export(
         axes, conditions, formulas = limits.solve(lowered)
         graph = _onnx_passes.finish(translated.model, inputs, outputs, captured.labels, formulas)
         replace_transforms(graph, usual_sizes(axes))
-        if not keep_convs:
-            swap_large_convs(graph, usual_sizes(axes))
+        if not keep_convs and (swapped := swap_large_convs(graph, usual_sizes(axes))):
+            _LOG.info("%d x Conv became FftConv; keep_convs (--keep-convs) would leave them", len(swapped))
         if portable:
             replace_fft_convs(graph, usual_sizes(axes))
 

@@ -64,6 +64,8 @@ def guards_of(program: ExportedProgram, symbols: Mapping[Any, Any]) -> list[Any]
     environment = sizes[0].node.shape_env
     asserted = [check for checks in environment.deferred_runtime_asserts.values() for check in checks]
     guards = [environment.replace(guard.expr) for guard in [*environment.guards, *asserted]]
+    # Where sizes of 1 are not traced, the tracer assumes that none is, and records no guard for that.
+    guards += [symbol >= 2 for symbol in symbols if environment.var_to_range[symbol].lower == 2]
     parts = [part for guard in guards for part in sympy.And.make_args(guard)]
     return [part.xreplace(symbols) for part in parts if part.free_symbols <= set(symbols)]
 

@@ -18,6 +18,12 @@ from blockwave.plugins.portable._rewrite import Rewrite, constant_of
 # FftConv ties an engine to the plugin, and a GPU's direct kernels are better than a CPU's at small
 # sizes. So the kernel must be large by any measure, and the predicted gain beyond doubt.
 _LEAST_TAPS, _CLEAR_GAIN = 100, 3
+_STEEP_AT_ZERO = (
+    "Sqrt", "Log", "Reciprocal", "Sign", "Floor", "Ceil", "NonZero",
+    "Equal", "Greater", "Less", "GreaterOrEqual", "LessOrEqual",
+)  # fmt: skip
+# Past these, the result is one term among many, or only a shape.
+_MIXING = ("Conv", "ConvTranspose", _contract.OP_TYPE, "MatMul", "Gemm", "ReduceMean", "GlobalAveragePool", "Shape")
 _DTYPES = (ir.DataType.FLOAT, ir.DataType.FLOAT16, ir.DataType.BFLOAT16)
 
 
@@ -39,6 +45,8 @@ def _swap(rewrite: Rewrite, node: ir.Node) -> bool:
     rank, taps = len(shape) - 2, shape[2:]
     strides, dilations = (list(node.attributes.get_ints(name, [1] * rank)) for name in ("strides", "dilations"))
     if math.prod(taps) < _LEAST_TAPS or max(dilations) > 1 or w.dtype not in _DTYPES:
+        return False
+    if _needs_exact_zeros(node.outputs[0]):
         return False
     padding = node.attributes.get_string("auto_pad", "NOTSET")
     pads = list(node.attributes.get_ints("pads", [0] * 2 * rank)) if padding == "NOTSET" else [0] * 2 * rank
@@ -68,6 +76,24 @@ def _swap(rewrite: Rewrite, node: ir.Node) -> bool:
         y = rewrite.op("Add", y, column)
     rewrite.finish(y, cast=False)
     return True
+
+
+def _needs_exact_zeros(result: ir.Value) -> bool:
+    """Where a direct sum gives exactly 0, an FFT gives noise of either sign: a root or a threshold would show it."""
+    seen, waiting = set(), [result]
+    while waiting:
+        for node, index in waiting.pop().uses():
+            exponent = constant_of(node.inputs[1]) if node.op_type == "Pow" else np.ones(())
+            fractional = exponent is None or bool(((exponent % 1 != 0) | (exponent < 0)).any())
+            to_integer = (
+                node.op_type == "Cast" and not ir.DataType(node.attributes.get_int("to", 0)).is_floating_point()
+            )
+            if node.op_type in _STEEP_AT_ZERO or fractional or to_integer or (node.op_type, index) == ("Div", 1):
+                return True
+            if node not in seen and node.op_type not in _MIXING and "Normalization" not in node.op_type:
+                seen.add(node)
+                waiting += node.outputs
+    return False
 
 
 def _price_of_native(problem: Problem, constant_weight: bool) -> float:

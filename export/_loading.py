@@ -25,6 +25,10 @@ _FORMS = "module:factory, file.py:factory, a .pt2 file, restore or csnet"
 def load_model(
     name: str, weights: Path | None = None, weights_key: str | None = None, arguments: Mapping[str, Any] = {}
 ) -> nn.Module:
+    if weights_key is not None and weights is None:
+        raise InputError("--weights-key needs --weights")
+    if arguments and (name.lower().endswith(".pt2") or (weights is not None and weights.suffix.lower() == ".mat")):
+        raise InputError(f"{name} is not made by a factory here, so it takes no --arg")
     if name == "csnet" and weights is None:
         raise InputError("csnet has no bundled weights; give its authors' .mat file, or a checkpoint, as --weights")
     if name == "csnet" and weights is not None and weights.suffix.lower() == ".mat":
@@ -46,6 +50,8 @@ def _construct(name: str, arguments: Mapping[str, Any]) -> nn.Module:
         raise InputError(f"the model '{name}' must be {_FORMS}" + "; a checkpoint goes in --weights" * weights)
     with diagnosed(f"cannot make the model {name}"):
         factory = bundled.get(name) or functools.reduce(getattr, attribute.split("."), _import(source))
+        if arguments and isinstance(factory, nn.Module):
+            raise InputError("it is a model already, so it takes no --arg")
         model = factory if isinstance(factory, nn.Module) else _call(factory, arguments)
         if not isinstance(model, nn.Module):
             raise InputError(f"it gives a {type(model).__name__}, not a torch.nn.Module")

@@ -12,4 +12,5 @@ from blockwave import _contract
 def onnx_node(op: str, inputs: Sequence[Tensor], attributes: dict[str, Any], shape: Sequence[int]) -> Tensor:
     """Unlike a custom translation, this is never inlined."""
     version = _contract.VERSION if op.startswith(_contract.DOMAIN) else None
-    return torch.onnx.ops.symbolic(op, inputs, attributes, dtype=inputs[0].dtype, shape=shape, version=version)
+    result = torch.onnx.ops.symbolic(op, inputs, attributes, dtype=inputs[0].dtype, shape=shape, version=version)
+    return result if result.device == inputs[0].device else result.to(inputs[0].device)

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 from onnx_ir.passes import common
-from onnxscript import optimizer
 
 from blockwave import __version__, _contract
 from blockwave._graphs import fft_conv_nodes, nodes_of, values_of
 from blockwave._signature import MODULES_KEY, dump_modules
 from blockwave.export._lowering import MODULE_OUTPUT
 from blockwave.export._rules import FFT_CONV_EACH
+from blockwave.export._simplify import simplify
 from blockwave.export._tidying import tidy
 
 
@@ -21,7 +21,7 @@ def finish(
     """`weights` and `axes` map the exporter's names to the caller's."""
     modules = _take_out_markers(model)
     _loop_over_kernels(model)
-    optimizer.optimize_ir(model)
+    simplify(model)
     tidy(model)
     common.RemoveUnusedNodesPass()(model)
     common.OutputFixPass()(model)

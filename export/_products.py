@@ -80,9 +80,17 @@ def _is_polynomial(node: fx.Node) -> bool:
         return _is_number(node.args[1]) and not node.kwargs
     if packet is aten._to_copy:
         return node.meta["val"].dtype in (torch.float32, torch.complex64)
-    # A size may shape a tensor or scale it, and no more.
-    if packet in (aten.add, aten.sub, aten.select, aten.select_scatter) and any(map(_is_number, node.all_input_nodes)):
-        return False
+    # An added number could be too small for the comparison to see.
+    if packet in (aten.add, aten.sub):
+        return not any(map(_is_number, [*node.args, *node.kwargs.values()]))
+    # Where a dynamic axis is 1 in the example, picking from it or summing it looks like doing nothing.
+    if packet in (aten.select, aten.select_scatter, aten.unbind, aten.sum):
+        given = _shape(node.all_input_nodes[0])
+        axes = [*node.args, 0][2 if packet is aten.select_scatter else 1] or (
+            [0] if packet is not aten.sum else range(len(given))
+        )
+        fixed = all(isinstance(given[axis], int) for axis in ([axes] if isinstance(axes, int) else axes))  # type: ignore[union-attr,index]
+        return fixed and not any(map(_is_number, node.all_input_nodes))
     return packet in _POLYNOMIAL or getattr(node.target, "__name__", "") == "getitem"
 
 

@@ -37,7 +37,7 @@ class Limits:
     def solve(self, lowered: ExportedProgram) -> tuple[dict[str, Axis], list[Expression], dict[str, str]]:
         """The axes, the conditions that those do not express, and our names for the exporter's sizes."""
         # The replay has no branches of the model's, so what it asks about sizes of 1 is about strides.
-        symbols = self._take_in(lowered, keep=lambda guard: not (isinstance(guard, sympy.Ne) and _is_about_one(guard)))
+        symbols = self._take_in(lowered, keep=lambda guard: not _is_about_one(guard))
         conditions = [condition for condition in dict.fromkeys(self._conditions) if condition.free_symbols]
         axes = self._find_axes(conditions)
         for request in self._requests:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import sympy
 import torch
 from torch import Tensor, fx
 from torch.fx.experimental.symbolic_shapes import statically_known_true
@@ -177,7 +178,8 @@ def _crop_after(inverse: Any) -> tuple[fx.Node, list[list[Any]]] | None:
     while len(users := [user for user in node.users if isinstance(user.meta.get("val"), Tensor)]) == 1:
         user = users[0]
         if user.target == aten.slice.Tensor:
-            axis, start, end, step = [*user.args[1:], *[0, None, None, 1][len(user.args) - 1 :]]
+            given: list[Any] = list(user.args[1:])
+            axis, start, end, step = given + [0, None, None, 1][len(given) :]
             if axis % rank in axes and all(earlier[2] == 1 for earlier in slices[axes.index(axis % rank)]):
                 slices[axes.index(axis % rank)].append((start, end, step))
             elif (start or 0, step) != (0, 1) or not (end is None or (isinstance(end, int) and end >= 2**62)):
@@ -224,18 +226,10 @@ def _replace(graph: fx.Graph, product: Product, inverse: Any, last: fx.Node, sli
 
 def _fixed_scale(scale: float, factors: Sequence[tuple[Any, float]]) -> float | None:
     """The whole scale, if the sizes in it cancel."""
-    formulas = [(size_formula(_value(factor)), power) for factor, power in factors]
-    symbols = sorted({symbol for formula, _ in formulas for symbol in formula.free_symbols}, key=str)
-    found = [
-        scale * math.prod(float(formula.subs(sizes)) ** power for formula, power in formulas)
-        for sizes in (
-            {symbol: first * (3 + i) ** exponent for i, symbol in enumerate(symbols)}
-            for first, exponent in ((4096, 0), (1009, 2))
-        )
-    ]
-    if not math.isclose(*found):
+    sizes = math.prod(size_formula(_value(factor)) ** sympy.Rational(power) for factor, power in factors)
+    if sympy.sympify(sizes).free_symbols:
         return None
-    return 1.0 if math.isclose(found[0], 1, rel_tol=3e-7) else found[0]
+    return 1.0 if math.isclose(scale * sizes, 1, rel_tol=3e-7) else float(scale * sizes)
 
 
 def _uncut(k: Any, product: Product, slices: Sequence[Any]) -> fx.Node:

@@ -5,13 +5,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.fx.experimental.symbolic_shapes import is_concrete_int
+from torch.fx.experimental.symbolic_shapes import is_concrete_int, statically_known_true
 from torch.nn import functional
 
 from blockwave import _contract
 from blockwave._shapes import fast_length
 from blockwave.export._lazy import transform
 from blockwave.export._nodes import onnx_node
+from blockwave.export._pairs import Pair
 from blockwave.export._rearrangements import depth_to_space, space_to_depth
 from blockwave.export._spectral import transform_op
 from blockwave.models._fft_conv import torch_padding
@@ -55,12 +56,35 @@ def _by_transforms(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -
     return functional.pad(y, torch_padding([0] * rank + crops)).to(x.dtype)
 
 
+def _atan2(y: Tensor, x: Tensor) -> Tensor:
+    dtype = torch.result_type(y, x)
+    angle = Pair(x.float(), y.float()).angle()
+    return angle.to(dtype) if dtype.is_floating_point else angle
+
+
+def _slice(x: Tensor, axis: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> Tensor:
+    """PyTorch treats a cut to a dynamic length differently when it keeps everything, and would bar one case."""
+    if not (
+        isinstance(end, torch.SymInt)
+        and statically_known_true(end >= 0)
+        and (start is None or statically_known_true(start == 0))
+        and step == 1
+    ):
+        return torch.ops.aten.slice.Tensor(x, axis, start, end, step)  # type: ignore[no-any-return]
+    shape = [torch.sym_min(size, end) if index == axis % x.ndim else size for index, size in enumerate(x.shape)]
+    limits = [torch.full((1,), number, dtype=torch.int64) for number in (0, end, axis)]
+    return onnx_node("Slice", [x, *limits], {}, shape)
+
+
 RULES: dict[Any, Callable[..., Any]] = {
     torch.ops.blockwave.fft_conv.default: fft_conv,
     transform_op._opoverload: transform,
     torch.ops.blockwave.space_to_depth.default: space_to_depth,
     torch.ops.blockwave.depth_to_space.default: depth_to_space,
     torch.ops.aten.pixel_unshuffle.default: lambda x, side: space_to_depth(x, (side, side), "crd", False),
+    torch.ops.aten.atan2.default: _atan2,
+    torch.ops.aten.arctan2.default: _atan2,
+    torch.ops.aten.slice.Tensor: _slice,
     # A rule's result may have other strides than what it replaces.
     torch.ops.aten.view.default: torch.reshape,
     torch.ops.aten._unsafe_view.default: torch.reshape,

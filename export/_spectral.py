@@ -6,6 +6,7 @@ later passes the many spellings of a transform.
 
 import contextlib
 import functools
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,6 +20,11 @@ from blockwave.export import _short_time
 from blockwave.models._checks import require
 
 _NEEDS_ONE_DTYPE = re.compile(r"conv|linear|matmul|mm\b|einsum|_norm|prelu|attention|lstm|gru|rnn|grid_sample")
+_WINDOWS = {
+    torch.hann_window: (0.5, -0.5),
+    torch.hamming_window: (0.54, -0.46),
+    torch.blackman_window: (0.42, -0.5, 0.08),
+}
 _NORMS = {0.0: ("backward", "forward"), 0.5: ("ortho", "ortho"), 1.0: ("forward", "backward")}
 
 
@@ -46,6 +52,8 @@ def _listed(value: Any) -> list[Any] | None:
 
 def _transform(inverse: bool, half: str, default_axes: Any, /, *args: Any, **kwargs: Any) -> Tensor:
     given = dict(zip(("input", "s", "dim", "norm"), args, strict=False)) | kwargs
+    require(given.get("out") is None, lambda: "a transform with out= does not export; use its result")
+    require(given.get("norm") in (None, "backward", "ortho", "forward"), lambda: f"norm is {given['norm']!r}")
     x, lengths = given["input"], _listed(given.get("s", given.get("n")))
     axes = _listed(given.get("dim", default_axes)) or list(range(x.ndim - len(lengths) if lengths else 0, x.ndim))
     require(all(-x.ndim <= axis < x.ndim for axis in axes), lambda: f"a transform names axes {axes} of {x.ndim}")
@@ -76,6 +84,13 @@ def _frequencies(
     indices = torch.arange(n // 2 + 1 if half else n, device=device)
     signed = indices if half else torch.where(indices < (n + 1) // 2, indices, indices - n)
     return signed.to(dtype or torch.get_default_dtype()) / n / d
+
+
+def _window(coefficients: Sequence[float], window_length: int, periodic: bool = True, **options: Any) -> Tensor:
+    """For a dynamic length, which PyTorch's own windows would fix."""
+    positions = torch.arange(window_length, device=options.get("device")).to(options.get("dtype") or torch.float32)
+    angles = positions * (2 * math.pi) / (window_length if periodic else window_length - 1)
+    return sum((weight * torch.cos(order * angles) for order, weight in enumerate(coefficients)), angles * 0)
 
 
 def _widen(value: Any) -> Any:
@@ -120,7 +135,10 @@ class SpectralMode(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         replacement, operands = _replacements().get(func), (args, kwargs or {})
-        if replacement or func in (torch.complex, torch.polar, torch.view_as_complex):
+        if func in _WINDOWS and 0 < len(args) <= 2 and isinstance(args[0], torch.SymInt) and args[0] > 1:
+            return _window(_WINDOWS[func], *args, **operands[1])
+        meets_number = self._half and any(isinstance(operand, complex) for operand in args)
+        if replacement or meets_number or func in (torch.complex, torch.polar, torch.view_as_complex):
             self._widened = True
             args, kwargs = tree_map(_widen, operands)
             with SpectralMode(None) if replacement else contextlib.nullcontext():

@@ -61,7 +61,7 @@ class _FFTConv(_ConvNd):
                 f"and {rank} spatial axes, but the input has shape {tuple(input.shape)}"
             ),
         )
-        if torch.amp.is_autocast_available(input.device.type) and torch.is_autocast_enabled(input.device.type):
+        if input.device.type != "meta" and torch.is_autocast_enabled(input.device.type):
             input, weight, bias = (_autocast(t) if t is not None else t for t in (input, weight, bias))  # type: ignore[assignment]
         require(input.dtype == weight.dtype, lambda: f"the input is {input.dtype}, but the weight is {weight.dtype}")
 

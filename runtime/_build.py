@@ -8,12 +8,12 @@ import onnx
 
 from blockwave import _contract
 from blockwave._errors import BlockwaveError, InputError, explained
-from blockwave._files import StrPath, replacing
-from blockwave._onnx_files import read_model
+from blockwave._files import StrPath, file_digest, replacing
+from blockwave._onnx_files import model_digest, read_model
 from blockwave._signature import Signature, read_signature
 from blockwave.plugins.tensorrt import _failures, register
 from blockwave.plugins.tensorrt._library import import_tensorrt, logger, require_plugin_parsing
-from blockwave.runtime._manifest import Manifest, file_digest
+from blockwave.runtime._manifest import Manifest
 from blockwave.runtime._profile import Shapes, corners, narrow
 
 Progress = Callable[[str, int, int], None]
@@ -56,7 +56,7 @@ def build_engine(
             raise watch.error("the builder gave no reason")
         staged.write_bytes(plan)
         plugin_use = _contract.implementation_of(model, "plugin"), count_plugin_layers(network)
-        digests = file_digest(staged), file_digest(source)
+        digests = file_digest(staged), model_digest(source)
         Manifest(trt.__name__, trt.__version__, *digests, *plugin_use, tf32, signature).write(staged)
     if timing_cache is not None and cache is not None:
         with replacing(timing_cache) as staged:

@@ -75,6 +75,8 @@ def compare(
     elif peak > allowed_peak:
         place = np.argwhere(finite)[np.abs(difference).argmax()]
         problem = f"element {describe_shape(place.tolist())} is off by {peak:.1e}, over the {allowed_peak:.1e} allowed"
+    if problem and not exact and abs(peak - 2 * np.pi) < 1e-3:
+        problem += "; the largest difference is 2 pi, as where rounding flips a phase between pi and -pi"
     return Check(check.shapes, check.output, problem, distance / scale, allowed / scale, peak, float(allowed_peak))
 
 

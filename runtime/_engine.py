@@ -1,5 +1,6 @@
 """Sessions on a TensorRT engine, run by Polygraphy's runner."""
 
+import math
 import threading
 import weakref
 from collections.abc import Sequence
@@ -12,10 +13,12 @@ from blockwave._errors import BlockwaveError, UnavailableError, explained
 from blockwave._modules import to_tensor
 from blockwave.plugins.tensorrt import _failures, register
 from blockwave.plugins.tensorrt._library import import_tensorrt, logger
-from blockwave.runtime._devices import await_torch, current_gpu, require_gpu
+from blockwave.runtime._devices import await_torch, current_gpu, on_gpu, require_gpu
 from blockwave.runtime._manifest import Manifest
 from blockwave.runtime._session import Session
 from blockwave.runtime._tensors import to_numpy
+
+_ALIGNMENT = 256
 
 
 class EngineSession(Session):
@@ -46,13 +49,28 @@ class EngineSession(Session):
         if any(spec.dtype == "bfloat16" for spec in (*self.inputs, *self.outputs)):
             tensors = {name: to_tensor(array).cuda(self._gpu) for name, array in feeds.items()}
             return [to_numpy(y) for y in self._run_on_device(tensors, next(iter(tensors.values())).device)]
-        with self._lock:
+        with self._lock, on_gpu(self._gpu):
             return [np.array(buffer) for buffer in self._infer(feeds, on_host=True)]
 
     def _run_on_device(self, feeds: dict[str, Any], device: Any) -> Sequence[Any]:
+        import torch
+
+        # TensorRT wants 256-byte alignment, which a slice of a batch need not have.
+        feeds = {name: x.clone() if x.data_ptr() % _ALIGNMENT else x for name, x in feeds.items()}
         await_torch(device, self._gpu)
-        with self._lock:
-            results = [buffer.clone() for buffer in self._infer(feeds, on_host=False)]
+        callers_stream = torch.cuda.current_stream(device)
+        # The runner resizes its buffers with torch. Only the default stream orders that with the runner's own,
+        # and a buffer made in inference mode could not be resized outside it.
+        stream = torch.cuda.stream(torch.cuda.default_stream(device))
+        with self._lock, on_gpu(self._gpu), stream, torch.inference_mode(False):
+            results = []
+            for spec, raw in zip(self.outputs, self._infer(feeds, on_host=False), strict=True):
+                dtype = torch.float32 if spec.is_complex else getattr(torch, spec.dtype)
+                # The buffer may be longer than the tensor.
+                results.append(
+                    raw.array[: math.prod(raw.shape) * dtype.itemsize].view(dtype).reshape(raw.shape).clone()
+                )
+                results[-1].record_stream(callers_stream)
             await_torch(device, self._gpu)
         return results
 
@@ -67,7 +85,9 @@ class EngineSession(Session):
                 runner.activate()
                 weakref.finalize(self, runner.deactivate)
                 self._runners[on_host] = runner
-            buffers = self._runners[on_host].infer(feeds, check_inputs=False, copy_outputs_to_host=on_host)
+            buffers = self._runners[on_host].infer(
+                feeds, check_inputs=False, copy_outputs_to_host=on_host, return_raw_buffers=not on_host
+            )
             if watch.messages:
                 raise watch.error("")
         return [buffers[spec.name] for spec in self.outputs]

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from blockwave._errors import BlockwaveError, InputError
 from blockwave._files import StrPath
+from blockwave._onnx_files import model_digest
 from blockwave.runtime._build import build_engine
 from blockwave.runtime._devices import gpu_count, require_gpu
 from blockwave.runtime._engine import EngineSession
-from blockwave.runtime._manifest import Manifest, file_digest, manifest_path
+from blockwave.runtime._manifest import Manifest, manifest_path
 from blockwave.runtime._onnxruntime import OnnxRuntimeSession
 from blockwave.runtime._session import Session
 
@@ -18,7 +19,8 @@ BACKENDS = ("auto", "cpu", "cuda", "tensorrt")
 
 
 def is_engine(path: Path) -> bool:
-    return path.suffix.lower() in (".engine", ".plan", ".trt") or manifest_path(path).exists()
+    suffix = path.suffix.lower()
+    return suffix in (".engine", ".plan", ".trt") or (suffix != ".onnx" and manifest_path(path).exists())
 
 
 def load(path: StrPath, backend: str = "auto", threads: int | None = None) -> Session:
@@ -55,7 +57,7 @@ def load(path: StrPath, backend: str = "auto", threads: int | None = None) -> Se
 def engine_built_from(source: Path) -> Path | None:
     engine = source.with_suffix(".engine")
     try:
-        return engine if Manifest.read(engine).onnx_sha256 == file_digest(source) else None
+        return engine if Manifest.read(engine).onnx_sha256 == model_digest(source) else None
     except InputError:
         return None
 

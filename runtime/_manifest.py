@@ -1,12 +1,11 @@
 """The JSON file beside an engine: what TensorRT's own format does not say, or says only on a GPU."""
 
-import hashlib
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from blockwave._errors import InputError, explained
-from blockwave._files import dump_versioned, parse_versioned
+from blockwave._files import dump_versioned, file_digest, parse_versioned
 from blockwave._signature import Signature
 
 _FORMAT, _VERSION = "blockwave engine manifest", 1
@@ -14,11 +13,6 @@ _FORMAT, _VERSION = "blockwave engine manifest", 1
 
 def manifest_path(engine: Path) -> Path:
     return engine.with_name(f"{engine.name}.json")
-
-
-def file_digest(path: Path) -> str:
-    with explained(f"cannot read {path}"), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @dataclass(frozen=True)

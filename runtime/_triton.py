@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import shutil
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from blockwave._errors import BlockwaveError, InputError, UnavailableError, explained
-from blockwave._files import locked
+from blockwave._files import locked, remove_abandoned, scratch_in
 from blockwave._signature import Signature
 from blockwave.plugins import cpu
 from blockwave.runtime import _triton_config as configs
@@ -200,11 +199,10 @@ def _scratch(home: Path) -> Iterator[Path]:
         top = home.parent.resolve()
         inside = home if (home / CONFIG_FILE).exists() else top
         place = top.parent if _can_rename(top.parent, top) else inside
-        scratch = tempfile.TemporaryDirectory(prefix=".blockwave-", dir=place)
-    with scratch as name:
-        # Made inside, because only its owner may read a temporary folder itself.
-        Path(name, "model").mkdir()
-        yield Path(name, "model")
+        for folder in (top.parent, top, home):
+            remove_abandoned(folder)
+    with scratch_in(place) as scratch:
+        yield scratch
 
 
 def _can_rename(origin: Path, target: Path) -> bool:

@@ -9,9 +9,9 @@ from pathlib import Path
 import onnx
 import onnx_ir as ir
 
-from blockwave._contract import fft_conv_nodes, graphs_in
+from blockwave._contract import fft_conv_nodes
 from blockwave._errors import InputError, explained
-from blockwave._onnx_files import read_model
+from blockwave._onnx_files import external_files, read_model
 from blockwave._signature import Signature, read_signature, usual_sizes
 from blockwave.plugins import cpu
 from blockwave.plugins.portable._passes import replace_fft_convs
@@ -184,7 +184,7 @@ def _copy_engine(engine: Path, target: Path) -> Manifest:
 def _copy_onnx(source: Path, folder: Path) -> None:
     """With the files that hold its weights, where it is too large for one."""
     shutil.copyfile(source, folder / ONNX_FILE)
-    for location in _external_files(read_model(folder / ONNX_FILE)):
+    for location in external_files(read_model(folder / ONNX_FILE)):
         weights, target = source.parent / location, folder / location
         inside = all(
             p.resolve().is_relative_to(top.resolve()) for p, top in ((weights, source.parent), (target, folder))
@@ -194,11 +194,3 @@ def _copy_onnx(source: Path, folder: Path) -> None:
         with explained(f"cannot copy {weights}, which holds weights of {source}"):
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(weights, target)
-
-
-def _external_files(model: onnx.ModelProto) -> set[Path]:
-    graphs = list(graphs_in(model.graph))
-    nodes = [node for body in [*(g.node for g in graphs), *(f.node for f in model.functions)] for node in body]
-    tensors = [tensor for graph in graphs for tensor in graph.initializer]
-    tensors += [attribute.t for node in nodes for attribute in node.attribute if attribute.HasField("t")]
-    return {Path(entry.value) for tensor in tensors for entry in tensor.external_data if entry.key == "location"}

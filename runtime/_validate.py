@@ -111,7 +111,25 @@ class _Comparison:
                 skipped.append(f"{sizes}: {self.oracle.name} fails there: {summarize(error)}")
             else:
                 checks += self._check(arrays, expected)
+        checks += self._check_silence(given)
         return Report(self.session.backend, self.session.implementation, tuple(checks), tuple(skipped))
+
+    def _check_silence(self, given: Sequence[np.ndarray]) -> list[Check]:
+        """Zeros find a lost epsilon. Rounding is all that the result then holds, so only NaN and Inf count."""
+        zeros = [np.zeros_like(a) if kind_of(a.dtype.name) in ("float", "complex") else a for a in given]
+        try:
+            expected, found = self.oracle.run(zeros), self.session.run(*zeros)
+        except Exception:  # the model need not take zeros, and other faults have been reported
+            return []
+        return [
+            Check(
+                tuple(a.shape for a in zeros),
+                spec.name,
+                f"NaN or Inf on inputs of zeros, and {self.oracle.name} has none",
+            )
+            for spec, theirs, ours in zip(self.session.outputs, expected, found, strict=False)
+            if np.isfinite(theirs).all() and not np.isfinite(ours).all()
+        ]
 
     def _check(self, arrays: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> list[Check]:
         checks = self._compare(arrays, expected)

@@ -1,6 +1,7 @@
 """Exports, builds, validates and times the workloads in real back ends. `scripts/gpu_check.py` runs this."""
 
 import argparse
+import contextlib
 import importlib.util
 import logging
 import math
@@ -10,11 +11,13 @@ import time
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from benchmarks.gpu_peers import Skipped, TorchFft, fast_lengths
-from benchmarks.gpu_workloads import MAIN, TINY, Workload
+from benchmarks.gpu_workloads import TINY
+from benchmarks.workloads import MAIN, Workload
 from blockwave._errors import UnavailableError, summarize
 from blockwave.plugins.tensorrt._library import package_name
 
@@ -77,6 +80,19 @@ def write_model(route: Route, workload: Workload, layer: torch.nn.Module, x: tor
         export(layer, (x,), path, portable=True)
 
 
+def check_tensors_on_device(session: Any, feed: torch.Tensor) -> None:
+    """Validation feeds host arrays. Tensors must give the same, also from a side stream and at an odd address."""
+    expected = torch.as_tensor(session.run(feed.cpu().numpy())[0]).double()
+    with torch.cuda.stream(torch.cuda.Stream()) if feed.is_cuda else contextlib.nullcontext():
+        shifted = feed.new_empty(feed.numel() + 1)[1:].view_as(feed).copy_(feed)
+        with torch.inference_mode():
+            results = [session.run(feed)[0]]
+        results += [session.run(shifted)[0], -session.run(-feed)[0]]
+        for result in results:
+            if (torch.as_tensor(result).cpu().double() - expected).norm() > 1e-3 * expected.norm():
+                raise RuntimeError("a tensor on the device gives another result than the same values on the host")
+
+
 def check(route: Route, workload: Workload, rehearse: bool) -> str:
     from blockwave.runtime import build_engine, load, validate
     from blockwave.runtime._timing import measure
@@ -97,6 +113,7 @@ def check(route: Route, workload: Workload, rehearse: bool) -> str:
             raise RuntimeError(str(report.failures[0]))
         # A run on CUDA tensors has waited for its result when it returns.
         feed = x.to("cpu" if rehearse else "cuda", route.dtype)
+        check_tensors_on_device(session, feed)
         timing = measure(lambda: session.run(feed), 0.01 if rehearse else 0.3)
         if route.backend == "tensorrt" and rehearse:  # last, so that a refusal leaves the rest rehearsed
             build_engine(source, engine)
@@ -112,7 +129,7 @@ def main() -> int:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
     warnings.filterwarnings("default", "FftConv uses")
-    failed = False
+    failed, passed = False, 0
     for route in ROUTES:
         if missing := what_is_missing(route):
             print(f"{route.name}: skipped: {missing}")
@@ -129,6 +146,8 @@ def main() -> int:
                 outcome = f"{'FAILED' if ours else 'skipped'}: {summarize(error)}"
                 failed |= ours
             print(f"{route.name}, {workload.name}: {outcome}", flush=True)
+            passed += outcome.startswith("passed")
+    print(f"{passed} of {len(ROUTES) * (1 if options.rehearse else len(MAIN))} ran and passed")
     return int(failed)
 
 

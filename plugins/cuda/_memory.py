@@ -60,7 +60,10 @@ class DeviceMemory(Memory):
     def bytes_at(address: int, count: int) -> Tensor:
         # As bytes, because the interface has no bfloat16. Version 2 has no stream to wait for.
         interface = {"data": (address, False), "shape": (count,), "typestr": "|u1", "version": 2}
-        return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
+        view = torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
+        if view.data_ptr() != address:  # torch made a copy, and the result would never arrive
+            raise ValueError("the engine's tensors are on another GPU than the current one")
+        return view
 
 
 class HostMemory(Memory):

@@ -10,7 +10,8 @@ import torch
 from PIL import Image
 
 from blockwave.runtime import load
-from tests.support import assert_close, needs_no_gpu, needs_tensorrt, op_types
+from tests.reference import assert_close
+from tests.support import needs_no_gpu, needs_tensorrt, op_types
 
 
 def contents(folder):

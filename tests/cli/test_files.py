@@ -16,7 +16,8 @@ from blockwave import InputError
 from blockwave._contract import single_node_model
 from blockwave.export._weights import load_weights
 from blockwave.runtime import build_engine, load
-from tests.support import assert_close, can_build_engines
+from tests.reference import assert_close
+from tests.support import can_build_engines
 
 
 def network():
@@ -127,6 +128,7 @@ INPUTS = {
     "palette.gif": Image.fromarray(GREY).convert("P").save,
     "16-bit.png": Image.fromarray(GREY.astype(np.uint16) * 257).save,
     "16-bit.tiff": Image.fromarray(GREY.astype(np.uint16) * 257).save,
+    "16-bit.pgm": Image.fromarray(GREY.astype(np.uint16) * 257).save,
     "rotated.png": rotated,
 }
 
@@ -166,6 +168,23 @@ def test_inputs_that_are_ambiguous_or_wrong(blockwave, name, save, message):
     onnx.save(single_node_model(CLEAN.shape, np.ones((3, 1, 1, 1)), [0] * 4, 3), "m.onnx")
     for command in ("run m.onnx -o y.npy -i", "export nets.py:small -o y.onnx -i"):
         assert message in blockwave(command, name, code=2)
+
+
+def test_opaque_alpha_reaches_a_model_that_takes_it(blockwave):
+    Image.fromarray(GREY).convert("RGBA").save("x.png")
+    blockwave("export nets.py:small --arg channels=4 -i x.png -o m.onnx")
+    Path("m.onnx.json").write_text("{}")  # some models ship their settings under this name
+    assert load("m.onnx").inputs[0].shape == (1, 4, 16, 20)
+
+
+def test_named_inputs_before_further_ones(blockwave):
+    Path("more.py").write_text(
+        "import torch\nclass Net(torch.nn.Module):\n def forward(self, a, b, *rest): return a - b"
+    )
+    np.save("a.npy", np.ones(3))
+    np.save("b.npy", np.ones(1))
+    blockwave("export more.py:Net -i b=b.npy -i a=a.npy -o m.onnx")
+    assert [(spec.name, spec.shape) for spec in load("m.onnx").inputs] == [("a", (3,)), ("b", (1,))]
 
 
 def test_dict_of_inputs(blockwave):

@@ -12,7 +12,8 @@ from benchmarks import spectral_models
 from blockwave.export import _optimize, export
 from blockwave.models import FFTConv2d
 from blockwave.runtime import load
-from tests.support import Function, assert_close, op_types
+from tests.reference import assert_close
+from tests.support import Function, op_types
 
 
 def standard_cases():

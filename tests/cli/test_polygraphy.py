@@ -13,8 +13,9 @@ from polygraphy.comparator import RunResults
 from polygraphy.json import load_json
 
 from blockwave.runtime import build_engine
+from tests.reference import assert_close, direct_conv
 from tests.serving import graphs
-from tests.support import assert_close, direct_conv, needs_no_gpu, needs_tensorrt, run_python
+from tests.support import needs_no_gpu, needs_tensorrt, run_python
 
 NETWORKS = """
 import torch

@@ -13,7 +13,8 @@ from blockwave import InputError
 from blockwave._signature import Axis, read_modules
 from blockwave.runtime import build_engine, load
 from blockwave.runtime._manifest import Manifest
-from tests.support import assert_close, needs_tensorrt
+from tests.reference import assert_close
+from tests.support import needs_tensorrt
 
 V1 = Path(__file__).parents[1] / "fixtures/v1"
 

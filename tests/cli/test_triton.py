@@ -21,8 +21,9 @@ from blockwave.plugins import cpu
 from blockwave.runtime import build_engine, load
 from blockwave.runtime._manifest import Manifest
 from blockwave.runtime._triton import add_version
+from tests.reference import assert_close, direct_conv
 from tests.serving import graphs
-from tests.support import assert_close, direct_conv, needs_tensorrt, op_types, stock_session
+from tests.support import needs_tensorrt, op_types, stock_session
 
 X = np.random.default_rng(0).standard_normal((3, 2, 100), np.float32)
 Y = direct_conv(X, graphs.KERNEL, graphs.PADS, graphs.GROUP)

@@ -1,5 +1,6 @@
 """A write that fails, in any way, leaves the earlier files whole."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import numpy as np
 import onnx
 import pytest
 
+from blockwave import InputError, _onnx_files
 from blockwave._contract import single_node_model
 from blockwave._files import staging
 
@@ -89,3 +91,18 @@ def test_ctrl_c_between_two_moves_finishes_the_set(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         write_set(tmp_path, "new")
     assert set(contents(tmp_path).values()) == {b"new"}
+
+
+def test_special_file_is_not_replaced(tmp_path):
+    os.mkfifo(tmp_path / "3")
+    with pytest.raises(InputError, match="not a regular file"):
+        write_set(tmp_path, "text")
+    assert [file.is_fifo() for file in tmp_path.iterdir()] == [True]
+
+
+def test_large_model_keeps_one_weights_file(onnx_path, monkeypatch):
+    monkeypatch.setattr(_onnx_files, "_LARGEST_INLINE_BYTES", 0)
+    for value in (1, 2):
+        _onnx_files.write_model(single_node_model((1, 1, 999), np.full((1, 1, 999), value), [0, 0], 1), onnx_path)
+    assert len(list(onnx_path.parent.iterdir())) == 2
+    assert onnx.numpy_helper.to_array(onnx.load(onnx_path).graph.initializer[0]).max() == 2

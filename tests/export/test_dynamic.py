@@ -9,7 +9,8 @@ from blockwave._signature import Axis, read_signature
 from blockwave.export import export
 from blockwave.models import FFTConv2d, SplitByPhase
 from blockwave.runtime import load
-from tests.support import Binary, Function, assert_close
+from tests.reference import assert_close
+from tests.support import Binary, Function
 
 ANY = Dim.DYNAMIC
 

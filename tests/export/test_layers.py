@@ -20,7 +20,8 @@ from blockwave.models import (
 )
 from blockwave.runtime import build_engine, load, validate
 from tests.cases import CONVOLUTIONS, REARRANGEMENTS, single_precision
-from tests.support import Binary, Function, assert_close, needs_tensorrt, op_types, stock_session
+from tests.reference import assert_close
+from tests.support import Binary, Function, needs_tensorrt, op_types, stock_session
 
 ANY = Dim.DYNAMIC
 

@@ -12,7 +12,8 @@ from blockwave import InputError
 from blockwave.export import export
 from blockwave.models import FFTConv2d
 from blockwave.runtime import load, validate
-from tests.support import Binary, Function, assert_close
+from tests.reference import assert_close
+from tests.support import Binary, Function
 
 
 def test_model_in_training_mode_exports_for_inference_and_is_left_alone(onnx_path):
@@ -86,6 +87,8 @@ def test_cast_reaches_plain_attributes_and_weight_norm(onnx_path):
         (Function(lambda x, state: x + state.add_(1), state=torch.zeros(3)), "changes its own 'state'"),
         (Function(lambda x: (x, "text")), "returns a str"),
         (Function(lambda x: torch.special.airy_ai(x)), "airy_ai"),
+        (Function(lambda x: torch.linalg.solve(x.diag() * 1j, x + 0j)), "linalg.* at .*support.py"),
+        (Function(lambda x: torch.fft.fft(x, out=x * 1j)), "out= does not export"),
         (Binary(torch.add), r"do not fit forward\(x, k\)"),
         (lambda x: x, "must be a torch.nn.Module"),
     ],
@@ -101,3 +104,15 @@ def test_failures_are_one_line_and_leave_the_earlier_file(onnx_path, model, mess
 def test_file_holds_no_source_paths(onnx_path):
     export(Function(lambda x: x.sin()), (torch.randn(3),), onnx_path)
     assert b".py" not in onnx_path.read_bytes()
+
+
+def test_no_value_is_simplified_away(onnx_path):
+    def forward(x):
+        small = (x.abs() + 1e-8).log(), x / (x.abs() + 1e-9), x * 1.000009
+        clamps = x.clamp(0, 1).clamp(2, 3), x.clamp(-3, -1).relu(), x.clamp(0, 1).clamp(0.1, 0.9)
+        return *small, *clamps, torch.atan2(0 * x, x.flip(0) - 1)
+
+    x = torch.tensor([0.0, 0.5, 2.0, 1.0])
+    export(Function(forward), (x,), onnx_path)
+    for found, expected in zip(load(onnx_path).run(x), forward(x), strict=True):
+        torch.testing.assert_close(torch.from_numpy(found), expected, rtol=1e-6, atol=0)

@@ -10,7 +10,7 @@ from torch.export import Dim
 from benchmarks import spectral_models as models
 from blockwave.export import export
 from blockwave.runtime import build_engine, load, validate
-from tests.support import can_build_engines, op_types, stock_session
+from tests.support import Function, can_build_engines, op_types, stock_session
 
 # A maker that takes the input's shape, an even and an odd shape, the dynamic axes, and whether FftConv results.
 MODELS = {
@@ -22,7 +22,13 @@ MODELS = {
         [0],
         True,
     ),
-    "fft-conv-2d": (lambda s: fft_conv_pytorch.FFTConv2d(3, 2, 7, 2, 3, 2), (2, 3, 20, 24), (1, 3, 21, 19), [0], True),
+    "fft-conv-2d": (
+        lambda s: fft_conv_pytorch.FFTConv2d(3, 2, 7, 3, stride=2, dilation=2),
+        (2, 3, 20, 24),
+        (1, 3, 21, 19),
+        [0],
+        True,
+    ),
     "gfnet": (lambda s: models.GlobalFilter(s[3], s[1], s[2]), (2, 14, 14, 8), (1, 7, 9, 8), [0], False),
     "lama": (lambda s: models.FourierUnit(3), (2, 3, 16, 20), (1, 3, 15, 9), [0, 2, 3], False),
     "fno": (lambda s: models.SpectralConv(3, 4), (2, 3, 16, 20), (1, 3, 15, 13), [0, 2, 3], False),
@@ -97,3 +103,25 @@ def test_which_convolutions_are_swapped(onnx_path, conv, keep, swapped):
     export(conv, (x,), onnx_path, keep_convs=keep)
     assert ("FftConv" in op_types(onnx_path), "Conv" in op_types(onnx_path)) == (swapped, not swapped)
     assert validate(conv, onnx_path, (x,)).passed
+
+
+@pytest.mark.parametrize("after", [lambda y: (y > 0).float(), lambda y: (y * 2).sqrt(), lambda y: 1 / y])
+def test_convolution_whose_exact_zeros_matter_is_kept(onnx_path, after):
+    model = Function(lambda x, k: after(nn.functional.conv2d(x, k)), k=torch.ones(1, 1, 21, 21))
+    export(model, (torch.rand(1, 1, 256, 256),), onnx_path)
+    assert "Conv" in op_types(onnx_path)
+
+
+@pytest.mark.parametrize("example", [40, 64])
+def test_long_convolution_runs_up_to_its_filters_length(onnx_path, example):
+    model, x = models.LongConv(4, 64), torch.randn(2, 4, example)
+    export(model, (x,), onnx_path, ({2: Dim("length", max=64)},))
+    report = validate(model, onnx_path, (x,))
+    assert report.passed
+    assert {check.shapes[0][2] for check in report.checks} >= {1, 64}
+
+
+def test_kernel_from_complex_numbers_in_float16(onnx_path):
+    model, x = Function(lambda x, a: (x * (1j * a - a.exp()).exp()).real, a=torch.randn(9)), torch.randn(9)
+    export(model, (x,), onnx_path, dtype="float16")
+    assert validate(model, onnx_path, (x,)).passed

@@ -12,7 +12,8 @@ from blockwave._trees import map_leaves
 from blockwave.export import export
 from blockwave.models import convn
 from blockwave.runtime import load, validate
-from tests.support import Binary, Function, assert_close, op_types
+from tests.reference import assert_close
+from tests.support import Binary, Function, op_types
 
 ANY = Dim.DYNAMIC
 
@@ -228,3 +229,26 @@ def test_recognised_with_a_run_time_kernel_and_a_scale_that_depends_on_size(onnx
     export(Binary(forward), inputs, onnx_path, ({1: ANY}, {1: ANY}))
     assert "FftConv" in op_types(onnx_path)
     assert validate(Binary(forward), onnx_path, inputs, tolerance=2e-6).passed
+
+
+def capped(x, k):
+    n = 2 * min(x.shape[-1], 256)
+    return fft.irfft(fft.rfft(x, n, norm="ortho") * fft.rfft(k, n, norm="ortho"), n, norm="ortho")[..., : n // 2]
+
+
+@pytest.mark.parametrize(
+    ("function", "axis"),
+    [
+        (lambda x, k: fft.irfft(fft.rfft(x, 128) * fft.rfft(x[..., :16].tanh(), 128)[0], 128)[..., :64], 0),
+        (lambda x, k: fft.irfft(fft.rfft(x * 1e-7, 128) * fft.rfft(k, 128) + 1e-6)[..., :64], 0),
+        (capped, 2),
+        (lambda x, k: fft.rfft(x * torch.hann_window(x.shape[-1])), 2),
+    ],
+    ids=["first item's kernel", "small offset", "capped length", "window"],
+)
+def test_what_only_holds_for_the_example_is_not_assumed(onnx_path, function, axis):
+    model, x = Function(function, k=torch.randn(3, 16)), torch.randn(1, 3, 64)
+    export(model, (x,), onnx_path, ({axis: ANY},))
+    report = validate(model, onnx_path, (x,))
+    assert report.passed, report
+    assert len({check.shapes for check in report.checks}) > 2

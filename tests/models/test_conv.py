@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from blockwave import InputError
 from blockwave.models import FFTConv1d, FFTConv2d, FFTConv3d, ReshapeConcat, SplitByPhase, convn
-from tests.support import Function, assert_close
+from tests.reference import assert_close
+from tests.support import Function
 
 PAIRS = {1: (FFTConv1d, nn.Conv1d), 2: (FFTConv2d, nn.Conv2d), 3: (FFTConv3d, nn.Conv3d)}
 

@@ -8,7 +8,7 @@ from scipy import signal
 from blockwave import InputError
 from blockwave.models import convn
 from tests.cases import CONVOLUTIONS
-from tests.support import assert_close
+from tests.reference import assert_close
 
 
 @pytest.mark.parametrize(("x", "k", "mode", "axes", "expected"), CONVOLUTIONS)

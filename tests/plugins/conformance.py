@@ -9,7 +9,7 @@ The GPU check runs this from a bare checkout, so importing it takes only NumPy, 
 import numpy as np
 import pytest
 
-from tests.plugins.cuda.reference import assert_close, direct_conv
+from tests.reference import assert_close, direct_conv
 
 TOLERANCES = {"float32": 2e-6, "float16": 6e-4, "bfloat16": 5e-3}
 

@@ -136,3 +136,11 @@ print(import_tensorrt().get_plugin_registry().get_creator("FftConv", "1", "ai.bl
 def test_engine_does_not_run_with_no_gpu(engine):
     with pytest.raises(UnavailableError, match="needs an NVIDIA GPU"):
         load(engine)
+
+
+def test_engine_is_not_matched_to_new_weights_in_external_data(model, onnx_path):
+    onnx.save(model, onnx_path, save_as_external_data=True, size_threshold=0, location="weights")
+    build_engine(onnx_path, onnx_path.with_suffix(".engine"), SHAPES)
+    assert engine_built_from(onnx_path)
+    onnx_path.with_name("weights").write_bytes(normal((2, 1, 9), 7).tobytes())
+    assert engine_built_from(onnx_path) is None

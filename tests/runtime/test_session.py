@@ -7,7 +7,8 @@ from blockwave import InputError, UnavailableError
 from blockwave._contract import single_node_model
 from blockwave.runtime import TensorSpec, load
 from tests.plugins.conformance import normal
-from tests.support import assert_close, direct_conv, needs_no_gpu, run_python
+from tests.reference import assert_close, direct_conv
+from tests.support import needs_no_gpu, run_python
 
 X, W, PADS = normal((2, 2, 40)), normal((2, 1, 9)), [4, 4]
 EXPECTED = direct_conv(X, W, PADS, 2)

@@ -7,8 +7,9 @@ from blockwave import BlockwaveError, InputError, UnavailableError
 from blockwave.runtime import build_engine, load
 from blockwave.runtime._serving import open_on_gpu
 from blockwave.runtime._serving_batches import answer_merged
+from tests.reference import assert_close, direct_conv
 from tests.serving import graphs
-from tests.support import assert_close, direct_conv, needs_no_gpu, needs_tensorrt
+from tests.support import needs_no_gpu, needs_tensorrt
 
 
 def counting(path):

@@ -107,3 +107,9 @@ def test_bound_too_large_to_try_is_reported(onnx_path):
     report = validate(model, onnx_path, (torch.randn(5),))
     assert report.passed
     assert f"skipped ({2**30})" in str(report)
+
+
+def test_lost_epsilon_is_found(onnx_path):
+    export(Function(lambda x: x.abs().log()), (X,), onnx_path)
+    (failure,) = validate(Function(lambda x: (x.abs() + 1e-20).log()), onnx_path, (X,)).failures
+    assert "on inputs of zeros" in failure.problem

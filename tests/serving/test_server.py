@@ -21,9 +21,10 @@ from blockwave.export import export
 from blockwave.models import convn
 from blockwave.models._restore import trained_restore
 from scripts.serve import HOST, Server, free_ports, process_tree
+from tests.reference import assert_close, direct_conv
 from tests.serving import graphs
 from tests.serving.clients import PROTOCOLS, connect, executions, infer, infer_at_once, wait_until
-from tests.support import Binary, assert_close, direct_conv
+from tests.support import Binary
 
 ROOT = Path(__file__).parents[2]
 # Far longer than a test takes, so that a batch starts only when it is full.

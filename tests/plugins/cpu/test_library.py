@@ -9,7 +9,8 @@ from blockwave._contract import single_node_model
 from blockwave.plugins import cpu
 from blockwave.runtime import load
 from tests.plugins.conformance import normal
-from tests.support import assert_close, direct_conv, run_python, stock_session
+from tests.reference import assert_close, direct_conv
+from tests.support import run_python, stock_session
 
 
 def test_each_instruction_set_is_a_different_kernel(monkeypatch):

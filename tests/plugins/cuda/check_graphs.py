@@ -11,8 +11,8 @@ from blockwave.plugins.cuda._cufft import Cufft
 from blockwave.plugins.cuda._fused import Fused
 from blockwave.plugins.cuda._selection import Selector
 from blockwave.plugins.cuda._tiled import Tiled
-from tests.plugins.cuda.reference import assert_close, direct_conv
 from tests.plugins.cuda.rig import ON_GPU, Buffers, Forcing, Node, rig
+from tests.reference import assert_close, direct_conv
 
 PADS = (20, 20)
 needs_gpu = pytest.mark.skipif(not ON_GPU, reason="needs CUDA's streams")

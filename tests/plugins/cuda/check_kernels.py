@@ -13,8 +13,8 @@ from blockwave.plugins.cuda._selection import Selector
 from blockwave.plugins.cuda._stopwatch import measure
 from blockwave.plugins.cuda._tiled import Tiled
 from tests.plugins.conformance import TOLERANCES
-from tests.plugins.cuda.reference import assert_close, direct_conv
 from tests.plugins.cuda.rig import ON_GPU, Forcing, Node, rig
+from tests.reference import assert_close, direct_conv
 
 pytestmark = pytest.mark.filterwarnings("error:FftConv uses")
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]

@@ -12,7 +12,7 @@ from blockwave.plugins.cuda._cufft import Cufft
 from blockwave.plugins.cuda._plan import Problem
 from blockwave.plugins.cuda._selection import Selector
 from blockwave.plugins.cuda._stopwatch import Timing
-from tests.support import assert_close, direct_conv
+from tests.reference import assert_close, direct_conv
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -12,7 +12,8 @@ from blockwave.plugins.portable import _passes, _planner
 from blockwave.runtime import build_engine
 from tests.plugins.conformance import Conformance, assert_is_conv, normal, problems
 from tests.plugins.onnx_convolver import onnx_convolver
-from tests.support import assert_close, direct_conv, needs_tensorrt, run_python, stock_session
+from tests.reference import assert_close, direct_conv
+from tests.support import needs_tensorrt, run_python, stock_session
 
 
 def portable(model):

@@ -12,7 +12,8 @@ from blockwave.runtime import build_engine
 from blockwave.runtime._build import count_plugin_layers, parse
 from tests.plugins.conformance import Conformance, normal
 from tests.plugins.tensorrt.driver import Context, create
-from tests.support import assert_close, direct_conv, needs_tensorrt, run_python
+from tests.reference import assert_close, direct_conv
+from tests.support import needs_tensorrt, run_python
 
 pytestmark = needs_tensorrt
 
