@@ -41,7 +41,7 @@ lint: .venv/installed
 	MYPYPATH=build/mypy $(BIN)/mypy --strict -p blockwave
 
 pytest: .venv/installed ort-headers
-	BLOCKWAVE_ORT_HEADERS=$(wildcard $(ORT_HEADERS)) $(BIN)/pytest -n 2 --dist loadfile
+	BLOCKWAVE_ORT_HEADERS=$(wildcard $(ORT_HEADERS)) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # For the test of our declarations of ONNX Runtime's ABI, which skips without them.
 ort-headers:

@@ -34,7 +34,7 @@ def compile_native(
         for name, (lanes, enabling) in instruction_sets.items()
     ]
     jobs += [[source] for source in [*sorted(NATIVE.glob("*.cpp")), *programs] if source.name != "kernels.cpp"]
-    command = [*shlex.split(compiler), *FLAGS, *flags]
+    command = [*shlex.split(compiler), *FLAGS, *shlex.split(os.environ.get("CXXFLAGS", "")), *flags]
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = [Path(folder, f"{index}.o") for index in range(len(jobs))]

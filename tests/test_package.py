@@ -110,7 +110,7 @@ def sdist(tmp_path_factory):
     return next(folder.glob("*.tar.gz"))
 
 
-@pytest.mark.parametrize(("compiler", "implementation"), [("c++ -w", "native"), ("no-such-compiler", "portable")])
+@pytest.mark.parametrize(("compiler", "implementation"), [("c++", "native"), ("no-such-compiler", "portable")])
 def test_installed_copy_deploys(sdist, tmp_path, compiler, implementation):
     """pip makes a wheel of the sdist. `make install-check` also installs the dependencies afresh."""
     install = [
@@ -124,7 +124,7 @@ def test_installed_copy_deploys(sdist, tmp_path, compiler, implementation):
         tmp_path / "site",
         sdist,
     ]
-    subprocess.run(install, env=os.environ | {"CXX": compiler}, check=True, capture_output=True)
+    subprocess.run(install, env=os.environ | {"CXX": compiler, "CXXFLAGS": "-O0"}, check=True, capture_output=True)
     np.save(tmp_path / "x.npy", np.random.default_rng(0).random((1, 1, 40, 50), np.float32))
     code = """
 import sys

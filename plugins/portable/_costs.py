@@ -9,6 +9,8 @@ import math
 _NODE = 3000
 _MULTIPLY_ADDS_PER_NANOSECOND = 80
 _CACHED_ELEMENTS = 1 << 20
+# A longer sum takes several sweeps over the result.
+_CACHED_INNER = 128
 
 
 def traffic(elements: int) -> float:
@@ -28,7 +30,8 @@ def copy(elements: int, run: int) -> float:
 
 def matmul(count: int, rows: int, inner: int, columns: int, left_elements: int, right_elements: int) -> float:
     """`count` products of (rows, inner) and (inner, columns). Columns go 16 at a time."""
-    work = (rows + 3) * (inner + 4) * math.ceil(columns / 16) * 16
+    work: float = (rows + 3) * (inner + 4) * math.ceil(columns / 16) * 16
+    work *= 1.5 if inner > _CACHED_INNER else 1
     moved = traffic(left_elements) + traffic(right_elements) + traffic(count * rows * columns)
     return _NODE + count * (60 + work / _MULTIPLY_ADDS_PER_NANOSECOND) + moved
 

@@ -1,6 +1,7 @@
 """Makes a whole model portable."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import onnx_ir as ir
 from onnx_ir.passes import common
@@ -10,7 +11,7 @@ from blockwave._errors import InputError
 from blockwave._graphs import fft_conv_nodes
 from blockwave._shapes import conv_output_shape
 from blockwave.plugins.portable._convolution import Extent, Problem, convolve
-from blockwave.plugins.portable._graph import Constants, Size, is_constant, usual
+from blockwave.plugins.portable._graph import Constants, Dynamic, Size, is_constant, usual
 from blockwave.plugins.portable._labelled import Label, Labelled
 from blockwave.plugins.portable._planner import choose_plan
 from blockwave.plugins.portable._rewrite import Rewrite, constant_of
@@ -70,6 +71,15 @@ def problem_of(rewrite: Rewrite, node: ir.Node, pads: list[int]) -> Problem:
     batch, channels, *sizes = rewrite.sizes_of(
         x, [1, usual(inputs) * group, *[max(_GUESSED_SIZES[rank], 2 * usual(k)) for k in taps]]
     )
+    # A usual size is only a hint, and may not even fit the kernel.
+    sizes = [
+        replace(n, usual=max(n.usual, usual(k))) if isinstance(n, Dynamic) else n
+        for n, k in zip(sizes, taps, strict=True)
+    ]
+    taps = [
+        replace(k, usual=min(k.usual, usual(n))) if isinstance(k, Dynamic) else k
+        for n, k in zip(sizes, taps, strict=True)
+    ]
     x_shape, w_shape = (list(map(usual, shape)) for shape in ([batch, channels, *sizes], [outputs, inputs, *taps]))
     conv_output_shape(x_shape, w_shape, pads, group)
     extents = tuple(map(Extent, sizes, taps, pads[:rank], pads[rank:]))

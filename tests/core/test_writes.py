@@ -31,6 +31,8 @@ def run_with(tmp_path):
     (tmp_path / "out/y.npy").write_text("earlier")
 
     def run(set_up):
+        # A shell's background jobs inherit an ignored SIGINT.
+        set_up = f"signal.signal(signal.SIGINT, signal.default_int_handler)\n{set_up}"
         code = f"import os, resource, signal\n{set_up}\nfrom blockwave.cli import main\nmain()"
         command = [sys.executable, "-B", "-c", code, "run", "m.onnx", "-i", "x.npy", "-o", "out/y.npy"]
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -61,7 +61,7 @@ def test_peer_that_a_bare_checkout_lacks():
     import torch
 
     from benchmarks import gpu_peers, gpu_workloads
-    from tests.support import assert_close, direct_conv
+    from tests.reference import assert_close, direct_conv
 
     for workload in gpu_workloads.TINY:
         x, w = torch.randn(workload.input), torch.randn(workload.weight)
