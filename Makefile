@@ -5,10 +5,11 @@ export ORT_DISABLE_TELEMETRY := 1
 # TensorRT needs a GPU even to build an engine. TensorRT-RTX does not.
 TENSORRT := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),tensorrt,rtx)
 NATIVE := $(wildcard plugins/cpu/native/*)
+MARKS = not thorough
 PACKAGES := cli export models plugins runtime
 ORT_HEADERS := build/onnxruntime/include/onnxruntime/core/session
 
-.PHONY: demo serve bench bench-serving gpu-check install-check test lint pytest ort-headers fit-costs
+.PHONY: demo serve bench bench-serving gpu-check install-check test test-all lint pytest ort-headers fit-costs
 
 demo: .venv/installed
 	$(BIN)/python scripts/demo.py
@@ -32,6 +33,9 @@ install-check: .venv/installed
 
 test: lint pytest
 
+test-all: MARKS =
+test-all: test
+
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -41,7 +45,7 @@ lint: .venv/installed
 	MYPYPATH=build/mypy $(BIN)/mypy --strict -p blockwave
 
 pytest: .venv/installed ort-headers
-	BLOCKWAVE_ORT_HEADERS=$(wildcard $(ORT_HEADERS)) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	BLOCKWAVE_ORT_HEADERS=$(wildcard $(ORT_HEADERS)) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "$(MARKS)"
 
 # For the test of our declarations of ONNX Runtime's ABI, which skips without them.
 ort-headers:

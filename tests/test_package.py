@@ -111,6 +111,7 @@ def sdist(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("compiler", "implementation"), [("c++", "native"), ("no-such-compiler", "portable")])
+@pytest.mark.thorough
 def test_installed_copy_deploys(sdist, tmp_path, compiler, implementation):
     """pip makes a wheel of the sdist. `make install-check` also installs the dependencies afresh."""
     install = [

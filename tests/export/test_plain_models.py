@@ -40,8 +40,11 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("parity", ["even", "odd"])
-@pytest.mark.parametrize("name", MODELS)
+# Validation takes a dynamic axis through odd sizes by itself. The other models need a second export for them.
+@pytest.mark.parametrize(
+    ("name", "parity"),
+    [(name, "even") for name in MODELS] + [(name, "odd") for name in MODELS if MODELS[name][3] == [0]],
+)
 def test_exports_validates_and_builds(onnx_path, name, parity):
     make, even, odd, axes, convolves = MODELS[name]
     x = torch.randn(even if parity == "even" else odd)
@@ -69,7 +72,9 @@ def test_exports_validates_and_builds(onnx_path, name, parity):
         assert (b"FftConv" in onnx_path.with_suffix(".engine").read_bytes()) == convolves
 
 
-@pytest.mark.parametrize("name", ["hyena", "lama", "fno", "stft"])
+@pytest.mark.parametrize(
+    "name", ["lama", *(pytest.param(name, marks=pytest.mark.thorough) for name in ("hyena", "fno", "stft"))]
+)
 def test_float16(onnx_path, name):
     model, x = MODELS[name][0](None), torch.randn(MODELS[name][1])
     export(model, (x,), onnx_path, dtype=torch.float16)

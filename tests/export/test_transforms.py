@@ -74,6 +74,7 @@ def test_every_transform(onnx_path):
     check(onnx_path, TRANSFORMS, (2, 7, 10))
 
 
+@pytest.mark.thorough
 def test_every_transform_at_dynamic_sizes(onnx_path):
     names = ["fft of real, padded", "irfft", "ifft2", "rfft2, swapped", "irfftn", "kept modes", "fftshift", "fftfreq"]
     check(
@@ -88,7 +89,7 @@ def test_every_transform_at_dynamic_sizes(onnx_path):
 LONG = {name: TRANSFORMS[name] for name in ("fft", "rfft", "irfft")}
 
 
-@pytest.mark.parametrize("length", [1000, 4099, 48000])
+@pytest.mark.parametrize("length", [1000, 4099, pytest.param(48000, marks=pytest.mark.thorough)])
 def test_long_transforms_cost_far_less_than_the_square(onnx_path, length):
     check(onnx_path, LONG, (2, 1, length))
     assert onnx_path.stat().st_size < 8000 * length  # one whole matrix would take 16 * length**2
@@ -159,6 +160,11 @@ ARITHMETIC = {
 
 
 def test_complex_arithmetic(onnx_path):
+    check(onnx_path, ARITHMETIC, (2, 5, 6), tolerance=1e-5)
+
+
+@pytest.mark.thorough
+def test_complex_arithmetic_with_a_dynamic_batch(onnx_path):
     check(onnx_path, ARITHMETIC, (2, 5, 6), [0], [(1, 5, 6), (4, 5, 6)], 1e-5)
 
 

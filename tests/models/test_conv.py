@@ -96,7 +96,7 @@ def network():
     return nn.Sequential(FFTConv2d(2, 4, 5, 1, 2, groups=2), SplitByPhase(2), smooth, ReshapeConcat())
 
 
-@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.thorough)])
 def test_compiles_whole_with_gradients(backend):
     model = network()
     compiled = torch.compile(model, fullgraph=True, backend=backend, dynamic=backend == "aot_eager")

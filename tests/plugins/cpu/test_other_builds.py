@@ -41,6 +41,7 @@ def test_under_address_and_undefined_behaviour_sanitizers(tmp_path):
     not (shutil.which("aarch64-linux-gnu-g++") and shutil.which("qemu-aarch64")),
     reason="needs g++-aarch64-linux-gnu and qemu-user",
 )
+@pytest.mark.thorough
 def test_on_emulated_arm(tmp_path):
     program = compile_native(
         tmp_path / "check", [HERE / "self_check.cpp"], ["-static"], BASELINE, "aarch64-linux-gnu-g++"
