@@ -202,13 +202,12 @@ def test_a_new_version_loads_under_traffic_with_no_failed_request(server, tmp_pa
 
 
 def test_a_repository_from_the_first_release_still_loads(server, tmp_path):
-    model = shutil.copytree(Path(__file__).with_name("first_release"), tmp_path / "first_release")
-    graphs.write_filter(model / "1/model.onnx")
-    shutil.move(model, server.log.with_name("models"))
+    fixtures = ROOT / "tests/fixtures/v1"
+    shutil.move(shutil.copytree(fixtures / "triton/stored", tmp_path / "stored"), server.log.with_name("models"))
     with connect(server) as client:
-        wait_until(lambda: client.is_model_ready("first_release"), server)
-    x = image(2, 2, 30)
-    assert_close(infer(server, "first_release", {"x": x})[0]["y"], filtered(x))
+        wait_until(lambda: client.is_model_ready("stored"), server)
+    stored = np.load(fixtures / "onnx/dynamic.npz")
+    assert_close(infer(server, "stored", {"x": stored["input"]})[0]["output"], stored["output"])
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)

@@ -1,3 +1,5 @@
+"""The `blockwave` fixture, which runs the command in this process."""
+
 import sys
 
 import numpy as np
