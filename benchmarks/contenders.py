@@ -18,10 +18,10 @@ from torch.nn import functional
 
 from benchmarks.harness import stock_runner
 from benchmarks.workloads import Workload
-from blockwave._contract import single_node_model
-from blockwave._shapes import fast_length
-from blockwave.models._fft_conv import torch_padding
-from blockwave.plugins.portable._passes import replace_fft_convs
+from blockwave.graph import single_node_model
+from blockwave.models.functional import torch_padding
+from blockwave.ops import fast_length
+from blockwave.plugins.portable import lower_operators
 from blockwave.runtime import load
 
 Run = Callable[[], Any]
@@ -107,7 +107,7 @@ def native(job: Job) -> Iterator[Run]:
 
 def portable(job: Job) -> Iterator[Run]:
     model = ir.from_proto(job.model())
-    replace_fft_convs(model, {})
+    lower_operators(model, {})
     yield job.in_stock_runtime(ir.to_proto(model))
 
 

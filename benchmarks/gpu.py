@@ -15,10 +15,10 @@ from benchmarks import gpu_peers
 from benchmarks.gpu_peers import Run
 from benchmarks.gpu_workloads import with_full_batches
 from benchmarks.workloads import Workload
-from blockwave._errors import summarize
-from blockwave.plugins.cuda._convolver import Convolver
+from blockwave.errors import summarize
+from blockwave.plugins.cuda import Convolver, DeviceMemory
 from blockwave.plugins.cuda._fused import SIDES, Fused
-from blockwave.plugins.cuda._memory import DeviceMemory, HostMemory
+from blockwave.plugins.cuda._memory import HostMemory
 from blockwave.plugins.cuda._plan import Problem
 from blockwave.plugins.cuda._stopwatch import Timing, measure
 

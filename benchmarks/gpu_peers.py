@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from benchmarks.workloads import Workload
-from blockwave._shapes import transform_lengths
+from blockwave.ops import transform_lengths
 
 Run = Callable[[], Tensor]
 # Direct convolution is left out beyond this many multiply-adds, and CuPy beyond this many products.

@@ -20,7 +20,7 @@ import tritonclient.http
 from benchmarks.harness import describe_machine, milliseconds, print_table
 from blockwave.plugins import cpu
 from blockwave.runtime import load
-from blockwave.runtime._triton import server_command
+from blockwave.runtime.triton_server.repository import server_command
 from scripts.serve import Server, process_tree, serving, write_demo_repository
 from scripts.serve_environment import obstacle
 
@@ -32,14 +32,14 @@ _SETTLE_SECONDS = 0.1
 # More than this after the warm-up counts as a leak.
 _ALLOWED_GROWTH = 0.05
 
-Call = Callable[[np.ndarray], np.ndarray]
+ModelCall = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass
 class Case:
     name: str
     clients: int
-    connect: Callable[[], AbstractContextManager[Call]]
+    connect: Callable[[], AbstractContextManager[ModelCall]]
     rates: list[float] = field(default_factory=list)
     latencies: list[float] = field(default_factory=list)
 
@@ -67,7 +67,7 @@ class Case:
 
 
 @contextmanager
-def remote(server: Server, protocol: str) -> Iterator[Call]:
+def remote(server: Server, protocol: str) -> Iterator[ModelCall]:
     triton = PROTOCOLS[protocol]
     with triton.InferenceServerClient(getattr(server, protocol)) as client:
         client.is_server_ready()  # opens the connection

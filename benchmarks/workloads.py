@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from blockwave._shapes import conv_output_shape
+from blockwave.ops import conv_output_shape
 
 
 @dataclass(frozen=True)

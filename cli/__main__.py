@@ -1,3 +1,3 @@
-from blockwave.cli import main
+from blockwave.cli._main import main
 
 main()

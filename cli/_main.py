@@ -7,14 +7,14 @@ from typing import Any
 import click
 
 from blockwave import __version__
-from blockwave._errors import BlockwaveError, InputError, UnavailableError, summarize
-from blockwave.cli import _bench, _build, _deploy, _doctor, _export, _optimize, _report, _run, _triton, _validate
-from blockwave.cli._console import ExitCode, complain
+from blockwave.cli.commands import COMMANDS
+from blockwave.cli.console import ExitCode, print_error
+from blockwave.errors import BlockwaveError, InputError, InternalError, UnavailableError, internal_error, summarize
 
 
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
-        # A scheduler's request to stop clears up as Ctrl-C does.
+        # SIGTERM then clears up as Ctrl-C does.
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)
         context.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
         try:
@@ -22,26 +22,36 @@ class _Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except KeyboardInterrupt:
-            complain("interrupted")
+            print_error("interrupted")
             context.exit(ExitCode.INTERRUPTED)
         except Exception as error:
             if os.environ.get("BLOCKWAVE_DEBUG"):
                 raise
-            unforeseen = f"{type(error).__name__}: {summarize(error)} (BLOCKWAVE_DEBUG=1 shows where)"
-            complain(str(error) if isinstance(error, BlockwaveError) else unforeseen)
-            codes: dict[type, int] = {InputError: ExitCode.BAD_INPUT, UnavailableError: ExitCode.UNAVAILABLE}
-            context.exit(codes.get(type(error), ExitCode.FAILED))
+            failure = error if isinstance(error, BlockwaveError) else _unforeseen(error)
+            print_error(
+                f"{failure} (BLOCKWAVE_DEBUG=1 shows where)" if isinstance(failure, InternalError) else str(failure)
+            )
+            context.exit(_exit_code(failure))
 
     def list_commands(self, context: click.Context) -> list[str]:
         return list(self.commands)
 
 
+def _unforeseen(error: Exception) -> BlockwaveError:
+    if isinstance(error, OSError | MemoryError):
+        return BlockwaveError(summarize(error))
+    return internal_error("the command failed", error)
+
+
+def _exit_code(error: BlockwaveError) -> ExitCode:
+    if isinstance(error, InputError):
+        return ExitCode.BAD_INPUT
+    return ExitCode.UNAVAILABLE if isinstance(error, UnavailableError) else ExitCode.FAILED
+
+
 @click.group(
     cls=_Commands,
-    commands=[
-        module.command
-        for module in (_deploy, _export, _build, _validate, _run, _bench, _optimize, _triton, _report, _doctor)
-    ],
+    commands=COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="blockwave")

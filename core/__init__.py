@@ -2,7 +2,7 @@
 
 import os
 
-from blockwave._errors import BlockwaveError, InputError, UnavailableError
+from blockwave.errors import BlockwaveError, InputError, UnavailableError
 
 __version__ = "0.1.0"
 __all__ = ["BlockwaveError", "InputError", "UnavailableError"]

@@ -5,17 +5,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.modules.conv import _ConvNd
 
-from blockwave._errors import InputError
-from blockwave.models._checks import require
-from blockwave.models._complex import complex_fft_conv
-from blockwave.models._fft_conv import torch_padding
+from blockwave.errors import InputError
+from blockwave.models.functional import complex_fft_conv, require, torch_padding
+from blockwave.torch_internals import ConvBase
 
 _Sizes = int | tuple[int, ...]
 
 
-class _FFTConv(_ConvNd):
+class _FFTConv(ConvBase):
     def __init__(
         self,
         in_channels: int,
@@ -32,12 +30,12 @@ class _FFTConv(_ConvNd):
     ) -> None:
         if isinstance(padding, str) and padding not in ("valid", "same", "causal", "full"):
             raise InputError(f"padding is {padding!r}, but must be sizes, 'valid', 'same', 'causal' or 'full'")
-        ours = padding in ("causal", "full")
-        # Next in line is nn.Conv1d, 2d or 3d.
+        torch_knows_padding = padding not in ("causal", "full")
+        # Each subclass puts nn.Conv1d, 2d or 3d next in the method resolution order.
         conv: Any = super()
         conv.__init__(
-            in_channels, out_channels, kernel_size, stride, 0 if ours else padding, dilation, groups, bias,
-            padding_mode, device, dtype,
+            in_channels, out_channels, kernel_size, stride, padding if torch_knows_padding else 0, dilation, groups,
+            bias, padding_mode, device, dtype,
         )  # fmt: skip
         if isinstance(padding, str):
             self.padding = padding
@@ -50,6 +48,10 @@ class _FFTConv(_ConvNd):
         same = [r // 2 for r in reach] + [r - r // 2 for r in reach]
         return {"valid": none + none, "same": same, "causal": reach + none, "full": reach + reach}[self.padding]
 
+    def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    # nn.Conv's own name, by which subclasses give it a weight that they have computed.
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         rank = weight.ndim - 2
         if input.ndim == rank + 1:
@@ -62,7 +64,8 @@ class _FFTConv(_ConvNd):
             ),
         )
         if input.device.type != "meta" and torch.is_autocast_enabled(input.device.type):
-            input, weight, bias = (_autocast(t) if t is not None else t for t in (input, weight, bias))  # type: ignore[assignment]
+            input, weight = _autocast(input), _autocast(weight)
+            bias = None if bias is None else _autocast(bias)
         require(input.dtype == weight.dtype, lambda: f"the input is {input.dtype}, but the weight is {weight.dtype}")
 
         pads = self._pads()
@@ -89,12 +92,39 @@ def _dilate(weight: Tensor, dilation: tuple[int, ...]) -> Tensor:
 
 
 class FFTConv1d(_FFTConv, nn.Conv1d):
-    """`nn.Conv1d` by FFT. `padding` may also be "causal" (all at the start) or "full"."""
+    """`nn.Conv1d` by FFT, with the same arguments, `state_dict` and result.
+
+    It takes (batch, in_channels, length), and the batch axis may be left out.
+
+    Args:
+        padding: As in `nn.Conv1d`, or "causal" (kernel size - 1 at the start) or "full" (that much at both ends).
+
+    Raises:
+        InputError: For another `padding`, or an input whose channels, dtype or size do not fit the layer.
+    """
 
 
 class FFTConv2d(_FFTConv, nn.Conv2d):
-    """`nn.Conv2d` by FFT. `padding` may also be "causal" (all at the start) or "full"."""
+    """`nn.Conv2d` by FFT, with the same arguments, `state_dict` and result.
+
+    It takes (batch, in_channels, height, width), and the batch axis may be left out.
+
+    Args:
+        padding: As in `nn.Conv2d`, or "causal" (kernel size - 1 at the start) or "full" (that much at both ends).
+
+    Raises:
+        InputError: For another `padding`, or an input whose channels, dtype or size do not fit the layer.
+    """
 
 
 class FFTConv3d(_FFTConv, nn.Conv3d):
-    """`nn.Conv3d` by FFT. `padding` may also be "causal" (all at the start) or "full"."""
+    """`nn.Conv3d` by FFT, with the same arguments, `state_dict` and result.
+
+    It takes (batch, in_channels, depth, height, width), and the batch axis may be left out.
+
+    Args:
+        padding: As in `nn.Conv3d`, or "causal" (kernel size - 1 at the start) or "full" (that much at both ends).
+
+    Raises:
+        InputError: For another `padding`, or an input whose channels, dtype or size do not fit the layer.
+    """

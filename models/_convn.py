@@ -7,10 +7,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from blockwave._errors import InputError
-from blockwave.models._checks import is_one, require
-from blockwave.models._complex import from_parts, parts_fft_conv, to_parts
-from blockwave.models._roles import Roles
+from blockwave.errors import InputError
+from blockwave.models.functional import AxisRoles, from_parts, is_one, parts_fft_conv, require, to_parts
+from blockwave.ops import conv_output_sizes
 
 Mode = Literal["full", "same", "valid"]
 
@@ -20,10 +19,18 @@ def convn(
 ) -> Tensor:
     """Convolve by FFT, flipping the kernel. Either operand may be real or complex.
 
-    The operand of lower rank gains leading axes of size 1. `axes` are convolved (all, by default)
-    and the others broadcast. "same" keeps the centre of the result at the input's size; "valid"
-    keeps what needs no padding, and requires one operand to be the larger on every convolved axis.
-    Integers give PyTorch's default floating-point dtype.
+    Args:
+        input: The signal. The operand of lower rank gains leading axes of size 1.
+        kernel: The filter.
+        mode: "full" keeps the whole result. "same" keeps its centre, at the input's size. "valid" keeps what needs
+            no padding, and requires one operand to be the larger on every convolved axis.
+        axes: The axes to convolve, by default all. The others broadcast.
+
+    Returns:
+        The convolution, in the operands' common dtype. Integers give PyTorch's default floating-point dtype.
+
+    Raises:
+        InputError: If `mode` or `axes` is not valid, a convolved axis is empty, or the shapes do not fit.
     """
     if mode not in ("full", "same", "valid"):
         raise InputError(f"mode is {mode!r}, but must be 'full', 'same' or 'valid'")
@@ -42,7 +49,7 @@ def convn(
 
     # Convolving with one sample is a product, so such axes broadcast and cost no transform.
     spatial = [a for a in convolved if not (is_one(w.shape[a]) or (mode == "full" and is_one(x.shape[a])))]
-    roles = Roles.of(x.shape[:-1], w.shape[:-1], spatial)
+    roles = AxisRoles.of(x.shape[:-1], w.shape[:-1], spatial)
     for axis in roles.shared:
         require(x.shape[axis] == w.shape[axis], lambda: problem("the other axes do not broadcast"))
     taps = [w.shape[axis] for axis in spatial] or [1]
@@ -55,8 +62,8 @@ def convn(
 def _conv_of_parts(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -> Tensor:
     if weight.shape[0] != 0:
         return parts_fft_conv(x, weight, pads, group)
-    rank = x.ndim - 3
-    sizes = [x.shape[2 + i] + pads[i] + pads[rank + i] - weight.shape[2 + i] + 1 for i in range(rank)]
+    # With no filters the result is empty, but must still depend on both operands, for autograd.
+    sizes = conv_output_sizes(x.shape[2:-1], weight.shape[2:-1], pads)
     return (x.sum() + weight.sum()).expand(x.shape[0], 0, *sizes, max(x.shape[-1], weight.shape[-1]))
 
 

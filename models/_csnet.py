@@ -5,20 +5,25 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from blockwave._errors import explained
-from blockwave._files import StrPath
-from blockwave.models._checks import require
+from blockwave.errors import reading_fields
+from blockwave.files import StrPath
 from blockwave.models._rearrange import ReshapeConcat
+from blockwave.models.functional import require
 
 _BLOCK = 32
 _FEATURES = 64
 
 
 class CSNet(nn.Module):
-    """Takes `measurements` linear samples of each 32x32 block, and rebuilds the image from them.
+    """Takes linear samples of each 32x32 block, and rebuilds the image from them.
 
-    The input is luma from 0 to 1, of shape (N, 1, H, W), with H and W multiples of 32.
-    The default is a sampling rate of 0.1.
+    The input is luma from 0 to 1, of shape (N, 1, H, W), and the result has the same shape.
+
+    Args:
+        measurements: The samples for each block. The default is a sampling rate of 0.1.
+
+    Raises:
+        InputError: If H or W is no multiple of 32.
     """
 
     def __init__(self, measurements: int = 102) -> None:
@@ -41,10 +46,20 @@ class CSNet(nn.Module):
 
     @classmethod
     def from_matconvnet(cls, path: StrPath) -> Self:
-        """Load one of the authors' MatConvNet files, of any sampling rate, in evaluation mode."""
+        """Load one of the authors' MatConvNet files.
+
+        Args:
+            path: A `.mat` file, of any sampling rate.
+
+        Returns:
+            The network, in evaluation mode.
+
+        Raises:
+            InputError: If the file cannot be read, or holds another network.
+        """
         from scipy.io import loadmat
 
-        with explained(f"cannot read {path} as a MatConvNet CSNet"), open(path, "rb") as file:  # noqa: PTH123
+        with reading_fields(f"cannot read {path} as a MatConvNet CSNet"), open(path, "rb") as file:  # noqa: PTH123
             content = loadmat(file, simplify_cells=True)
             if "net" not in content:
                 raise ValueError("it has no variable 'net'")

@@ -6,47 +6,12 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Literal
 
-import torch
 from torch import Tensor, nn
 
-from blockwave._errors import InputError
-from blockwave.models._checks import require
+from blockwave.errors import InputError
+from blockwave.models.functional import depth_to_space_op, require, space_to_depth_op
 
 Order = Literal["crd", "dcr"]
-
-
-def depth_side_axes(rank: int, order: str, column_major: bool) -> list[int]:
-    """From (item, channel, block 0, offset 0, block 1, offset 1, ...) to the depth side's axes."""
-    offsets = list(range(3, 2 + 2 * rank, 2))[:: -1 if column_major else 1]
-    return [0, *([1, *offsets] if order == "crd" else [*offsets, 1]), *range(2, 2 + 2 * rank, 2)]
-
-
-def space_to_depth(x: Tensor, block: Sequence[int], order: str, column_major: bool) -> Tensor:
-    *leading, channels = x.shape[: -len(block)]
-    blocks = [size // side for size, side in zip(x.shape[-len(block) :], block, strict=True)]
-    split = x.reshape(math.prod(leading), channels, *[n for pair in zip(blocks, block, strict=True) for n in pair])
-    moved = split.permute(depth_side_axes(len(block), order, column_major))
-    return moved.clone(memory_format=torch.contiguous_format).view(*leading, channels * math.prod(block), *blocks)
-
-
-def depth_to_space(x: Tensor, block: Sequence[int], order: str, column_major: bool) -> Tensor:
-    *leading, depth = x.shape[: -len(block)]
-    channels, blocks = depth // math.prod(block), list(zip(x.shape[-len(block) :], block, strict=True))
-    sizes = [math.prod(leading), channels, *[n for pair in blocks for n in pair]]
-    permutation = depth_side_axes(len(block), order, column_major)
-    split = x.reshape([sizes[axis] for axis in permutation])
-    moved = split.permute([permutation.index(axis) for axis in range(len(sizes))])
-    return moved.clone(memory_format=torch.contiguous_format).view(
-        *leading, channels, *[n * side for n, side in blocks]
-    )
-
-
-# As composite ops they stay whole under torch.export, so that export can choose their ONNX form,
-# while autograd, torch.compile and other exporters see the reshapes.
-_LIBRARY = torch.library.Library("blockwave", "FRAGMENT")
-for _function in (space_to_depth, depth_to_space):
-    _LIBRARY.define(f"{_function.__name__}(Tensor x, int[] block, str order, bool column_major) -> Tensor")
-    _LIBRARY.impl(_function.__name__, _function, "CompositeImplicitAutograd")
 
 
 class _Rearrangement(nn.Module):
@@ -83,16 +48,21 @@ def _to_space(x: Tensor, block: tuple[int, ...], order: Order, column_major: boo
         channels % math.prod(block) == 0,
         lambda: f"block {block} needs a multiple of {math.prod(block)} channels, but the input has {channels}",
     )
-    result: Tensor = torch.ops.blockwave.depth_to_space(x, block, order, column_major)
+    result: Tensor = depth_to_space_op(x, block, order, column_major)
     return result
 
 
 class SpaceToDepth(_Rearrangement):
-    """Moves each block of pixels into channels.
+    """Moves each block of pixels into channels: (..., C, H, W) becomes (..., C * B * B, H / B, W / B).
 
-    `block` is an int for two spatial axes, or a tuple for one to three. With order "crd" the pixels
-    of one input channel stay together, as in PyTorch; with "dcr" the channels of one pixel do, as in
-    ONNX and TensorFlow. `column_major` makes the first axis vary fastest within a block.
+    Args:
+        block: The block's side B for two spatial axes, or a tuple of sides for one to three.
+        order: With "crd" the pixels of one input channel stay together, as in PyTorch. With "dcr" the channels of
+            one pixel do, as in ONNX and TensorFlow.
+        column_major: Makes the first spatial axis vary fastest within a block.
+
+    Raises:
+        InputError: If `block` or `order` is not valid, or the block does not divide the input's size.
     """
 
     def forward(self, x: Tensor) -> Tensor:
@@ -100,28 +70,48 @@ class SpaceToDepth(_Rearrangement):
         sizes = x.shape[-len(self.block) :]
         for size, side in zip(sizes, self.block, strict=True):
             require(size % side == 0, lambda: f"block {self.block} does not divide the size {tuple(sizes)}")
-        result: Tensor = torch.ops.blockwave.space_to_depth(x, self.block, self.order, self.column_major)
+        result: Tensor = space_to_depth_op(x, self.block, self.order, self.column_major)
         return result
 
 
 class DepthToSpace(_Rearrangement):
-    """The exact inverse of `SpaceToDepth` with the same arguments."""
+    """Moves channels into blocks of pixels: the exact inverse of `SpaceToDepth` with the same arguments.
+
+    Args:
+        block: The block's side for two spatial axes, or a tuple of sides for one to three.
+        order: "crd" as in PyTorch's `pixel_shuffle`, or "dcr" as in ONNX and TensorFlow.
+        column_major: Makes the first spatial axis vary fastest within a block.
+
+    Raises:
+        InputError: If `block` or `order` is not valid, or the channels are no multiple of the block's pixels.
+    """
 
     def forward(self, x: Tensor) -> Tensor:
         return _to_space(x, self.block, self.order, self.column_major)
 
 
 class SplitByPhase(SpaceToDepth):
-    """One channel for each JPEG phase: `y[n, c*B*B + dy*B + dx, i, j] = x[n, c, i*B + dy, j*B + dx]`."""
+    """One channel for each JPEG phase: `y[n, c*B*B + dy*B + dx, i, j] = x[n, c, i*B + dy, j*B + dx]`.
+
+    Args:
+        block: The side B.
+
+    Raises:
+        InputError: If B does not divide the input's height and width.
+    """
 
     def __init__(self, block: int = 8) -> None:
         super().__init__(block)
 
 
 class ReshapeConcat(nn.Module):
-    """Column-major blocks, as MATLAB lays them: `y[n, 0, i*B + dy, j*B + dx] = x[n, dx*B + dy, i, j]`.
+    """Column-major blocks, as MATLAB lays them out: `y[n, 0, i*B + dy, j*B + dx] = x[n, dx*B + dy, i, j]`.
 
-    B is the square root of the channel count unless given. With B given, every B*B channels make one.
+    Args:
+        block: The side B, so that every B*B channels make one. By default, the square root of the channel count.
+
+    Raises:
+        InputError: If the channel count is no multiple of B*B, or is no square where B is not given.
     """
 
     def __init__(self, block: int | None = None) -> None:

@@ -1,1 +1,1 @@
-"""One subpackage for each way to run FftConv."""
+"""One subpackage for each way to run blockwave's operators."""

@@ -10,8 +10,8 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 
-from blockwave.cli._arrays import to_image
-from blockwave.models._restore import degrade
+from blockwave.cli.outputs import to_image
+from blockwave.models.restore import degrade
 
 CAPTION_HEIGHT, GAP = 30, 6
 

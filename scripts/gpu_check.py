@@ -10,6 +10,8 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+# The exit status of a stage, or of the whole check, that found nothing that it could run.
+NOTHING_RAN = 2
 _SECONDS = 570
 # Each stage, and the seconds that it must leave for the later ones.
 _STAGES = {"conformance": 150, "benchmarks": 15, "engines": 0}
@@ -29,7 +31,7 @@ def what_is_missing(rehearse: bool) -> str | None:
 def map_packages(folder: Path) -> None:
     """Make this checkout importable from `folder`, whatever is installed under the same names."""
     (folder / "blockwave").mkdir()
-    for source in (ROOT / "core").glob("*.py"):
+    for source in (ROOT / "core").iterdir():
         (folder / "blockwave" / source.name).symlink_to(source)
     for name in ("export", "models", "plugins", "runtime"):
         (folder / "blockwave" / name).symlink_to(ROOT / name)
@@ -64,6 +66,8 @@ def run(arguments: list[str], variables: dict[str, str], seconds: float) -> str:
         status = subprocess.run([sys.executable, "-m", *arguments], cwd=ROOT, env=variables, timeout=seconds).returncode
     except subprocess.TimeoutExpired:
         return "FAILED: out of time"
+    if status == NOTHING_RAN and "scripts.gpu_engines" in arguments:
+        return "NOTHING RAN"
     return f"FAILED with status {status}" if status else "no failures"
 
 
@@ -75,7 +79,7 @@ def main() -> int:
     deadline = time.monotonic() + _SECONDS
     if missing := what_is_missing(options.rehearse):
         print(f"gpu-check checked nothing: {missing}", file=sys.stderr)
-        return 2
+        return NOTHING_RAN
 
     outcomes = {}
     with tempfile.TemporaryDirectory(prefix="blockwave-") as folder:
@@ -89,7 +93,9 @@ def main() -> int:
             outcomes[stage] = f"{outcome} ({time.monotonic() - start:.0f} s)"
     print("\n## summary\n", *(f"{stage}: {outcome}" for stage, outcome in outcomes.items()), sep="\n")
     print("This was a rehearsal: nothing ran on a GPU." if options.rehearse else "Each stage lists what it skipped.")
-    return int(any(outcome.startswith("FAILED") for outcome in outcomes.values()))
+    if any(outcome.startswith("FAILED") for outcome in outcomes.values()):
+        return 1
+    return NOTHING_RAN if all(outcome.startswith("NOTHING RAN") for outcome in outcomes.values()) else 0
 
 
 if __name__ == "__main__":

@@ -18,8 +18,9 @@ import torch
 from benchmarks.gpu_peers import Skipped, TorchFft, fast_lengths
 from benchmarks.gpu_workloads import TINY
 from benchmarks.workloads import MAIN, Workload
-from blockwave._errors import UnavailableError, summarize
-from blockwave.plugins.tensorrt._library import package_name
+from blockwave.errors import UnavailableError, summarize
+from blockwave.plugins.tensorrt.bindings import package_name
+from scripts.gpu_check import NOTHING_RAN
 
 _NEEDED = ("onnx", "onnx_ir", "onnxscript", "onnxruntime", "ml_dtypes", "safetensors")
 _SECONDS_FOR_ONE = 45
@@ -95,7 +96,7 @@ def check_tensors_on_device(session: Any, feed: torch.Tensor) -> None:
 
 def check(route: Route, workload: Workload, rehearse: bool) -> str:
     from blockwave.runtime import build_engine, load, validate
-    from blockwave.runtime._timing import measure
+    from blockwave.runtime.timing import measure
 
     torch.manual_seed(0)
     layer, x = layer_for(workload), torch.randn(workload.input)
@@ -146,9 +147,10 @@ def main() -> int:
                 outcome = f"{'FAILED' if ours else 'skipped'}: {summarize(error)}"
                 failed |= ours
             print(f"{route.name}, {workload.name}: {outcome}", flush=True)
-            passed += outcome.startswith("passed")
-    print(f"{passed} of {len(ROUTES) * (1 if options.rehearse else len(MAIN))} ran and passed")
-    return int(failed)
+            passed += outcome.startswith("passed") and route.implementation != "standard"
+    own_routes = sum(route.implementation != "standard" for route in ROUTES)
+    print(f"{passed} of blockwave's {own_routes * (1 if options.rehearse else len(MAIN))} cases ran and passed")
+    return 1 if failed else 0 if passed else NOTHING_RAN
 
 
 if __name__ == "__main__":

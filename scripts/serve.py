@@ -39,9 +39,8 @@ def write_demo_repository(repository: Path) -> Path:
     from torch.export import Dim
 
     from blockwave.export import export
-    from blockwave.models._restore import trained_restore
-    from blockwave.runtime._triton import add_version
-    from blockwave.runtime._triton_config import Settings
+    from blockwave.models.restore import trained_restore
+    from blockwave.runtime.triton_server.repository import Settings, add_version
 
     sizes = {0: Dim("batch", max=8), 2: Dim("height", min=16, max=1080), 3: Dim("width", min=16, max=1920)}
     with tempfile.TemporaryDirectory() as folder:
@@ -114,7 +113,7 @@ def main() -> None:
     options = parser.parse_args()
     if reason := obstacle():
         sys.exit(f"{reason}; docs/serving.md shows how to use NVIDIA's container instead")
-    from blockwave.runtime._triton import server_command
+    from blockwave.runtime.triton_server.repository import server_command
 
     # So that `kill` stops the server too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

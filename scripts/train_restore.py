@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from skimage import data
 from torch import Tensor
 
-from blockwave.models._restore import Restore, degrade
+from blockwave.models.restore import Restore, degrade
 
 # How often each is drawn: the three textures are less like a usual photograph.
 PHOTOGRAPHS = {"camera": 3.0, "coffee": 4.0, "brick": 1.0, "grass": 0.7, "gravel": 1.0}

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Test processes run side by side, and spinning threads would fight over the cores.
@@ -7,6 +8,8 @@ os.environ["OMP_NUM_THREADS"] = "1"
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
+
+from tests.support import is_installed, require_tensorrt, require_tool
 
 pytest_plugins = ["tests.command_line"]
 settings.register_profile(
@@ -40,3 +43,39 @@ def _seeded():
 @pytest.fixture
 def onnx_path(tmp_path):
     return tmp_path / "model.onnx"
+
+
+@pytest.fixture(scope="session")
+def _tensorrt():
+    require_tensorrt()
+
+
+@pytest.fixture(scope="session")
+def _triton():
+    require_tool(is_installed("triton"), "needs the Triton compiler")
+
+
+@pytest.fixture
+def csnet_folder():
+    require_tool(os.environ.get("BLOCKWAVE_CSNET_DIR"), "BLOCKWAVE_CSNET_DIR is unset")
+    return Path(os.environ["BLOCKWAVE_CSNET_DIR"])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    _forbid_skip(report)
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    report = yield
+    _forbid_skip(report)
+    return report
+
+
+def _forbid_skip(report):
+    """In CI a test may skip only because it is about another kind of machine, however the skip is written."""
+    if report.skipped and os.environ.get("BLOCKWAVE_REQUIRE_TOOLS") and "is about " not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"BLOCKWAVE_REQUIRE_TOOLS forbids this skip: {report.longrepr}"

@@ -10,17 +10,29 @@ import onnxruntime
 import pytest
 import torch
 
-from blockwave.runtime._devices import gpu_count
-
-can_build_engines = importlib.util.find_spec("tensorrt_rtx") or (importlib.util.find_spec("tensorrt") and gpu_count())
-needs_tensorrt = pytest.mark.skipif(not can_build_engines, reason="needs tensorrt-rtx, or tensorrt and a GPU")
-needs_no_gpu = pytest.mark.skipif(gpu_count() > 0, reason="is about machines with no GPU")
+from blockwave.runtime.backends._devices import gpu_count
 
 
 def require_tool(found, reason):
     """Skip on a contributor's machine, and fail in CI."""
     if not found:
         (pytest.fail if os.environ.get("BLOCKWAVE_REQUIRE_TOOLS") else pytest.skip)(reason)
+
+
+def is_installed(package):
+    return importlib.util.find_spec(package) is not None
+
+
+def require_tensorrt():
+    """May come in the middle of a test, whose earlier checks then still run."""
+    can_build = is_installed("tensorrt_rtx") or (is_installed("tensorrt") and gpu_count())
+    require_tool(can_build, "needs tensorrt-rtx, or tensorrt and a GPU")
+
+
+# These fixtures are in conftest.py.
+needs_tensorrt = pytest.mark.usefixtures("_tensorrt")
+needs_triton = pytest.mark.usefixtures("_triton")
+needs_no_gpu = pytest.mark.skipif(gpu_count() > 0, reason="is about machines with no GPU")
 
 
 def stock_session(model, library=None, threads=1):

@@ -4,9 +4,13 @@ import ctypes
 import os
 from pathlib import Path
 
-from blockwave._errors import UnavailableError, explained
+from blockwave.errors import UnavailableError, explained
+from blockwave.ops import FFT_CONV
 
 __all__ = ["instruction_set", "instruction_sets", "is_compiled", "library_path"]
+
+# The operators that the library registers.
+IMPLEMENTED_OPERATORS = (FFT_CONV.name,)
 
 _LIBRARY = Path(__file__).with_name("libblockwave_ort.so")
 

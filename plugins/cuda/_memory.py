@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import torch
 from torch import Tensor
 
-from blockwave._errors import UnavailableError
+from blockwave.errors import UnavailableError
 from blockwave.plugins.cuda._convolver import Convolver
 
 Buffer = tuple[int, tuple[int, ...], torch.dtype]  # address, shape, dtype

@@ -9,7 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from blockwave._shapes import conv_output_shape, transform_lengths
+from blockwave.ops import conv_output_shape, transform_lengths
 
 Spectrum = tuple[Tensor, ...]
 

@@ -13,7 +13,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from blockwave._errors import BlockwaveError, summarize
+from blockwave.errors import BlockwaveError, summarize
 from blockwave.plugins.cuda._cufft import Cufft
 from blockwave.plugins.cuda._plan import Plan, Problem
 from blockwave.plugins.cuda._stopwatch import Timing, measure

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import torch
 
+from blockwave.torch_internals import stall_cuda_stream
+
 _ROUNDS, _CALLS = 3, 4
 _HEAD_START_CYCLES = 4_000_000  # about 2 ms
 
@@ -37,7 +39,7 @@ def measure(call: Callable[[], object], device: torch.device) -> Timing:
 def _measure_round(call: Callable[[], object]) -> Timing:
     first, last = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     # The stream is held up while the calls are queued, or the events would time Python.
-    torch.cuda._sleep(_HEAD_START_CYCLES)
+    stall_cuda_stream(_HEAD_START_CYCLES)
     first.record()
     start = time.perf_counter()
     for _ in range(_CALLS):

@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import runpy
 from pathlib import Path
@@ -96,13 +95,13 @@ def test_exported_program_keeps_its_limits(blockwave):
     assert "training mode" in blockwave("export training.pt2 -i x.npy -o m.onnx", code=2)
 
 
-@pytest.mark.skipif(not os.environ.get("BLOCKWAVE_CSNET_DIR"), reason="BLOCKWAVE_CSNET_DIR is unset")
-def test_csnet_on_a_colour_photograph(blockwave):
-    folder = Path(os.environ["BLOCKWAVE_CSNET_DIR"])
-    output = blockwave("export csnet -o m.onnx -w", folder / "sampling0.1.mat", "-i", folder / "Set5/butterfly_GT.bmp")
+def test_csnet_on_a_colour_photograph(csnet_folder, blockwave):
+    output = blockwave(
+        "export csnet -o m.onnx -w", csnet_folder / "sampling0.1.mat", "-i", csnet_folder / "Set5/butterfly_GT.bmp"
+    )
     assert "took the luma" in output
-    blockwave("run m.onnx -o y.png -i", folder / "Set5/butterfly_GT.bmp")
-    luma = np.asarray(Image.open(folder / "Set5/butterfly_GT.bmp").convert("L"), float)
+    blockwave("run m.onnx -o y.png -i", csnet_folder / "Set5/butterfly_GT.bmp")
+    luma = np.asarray(Image.open(csnet_folder / "Set5/butterfly_GT.bmp").convert("L"), float)
     assert np.abs(np.asarray(Image.open("y.png")) - luma).mean() < 8
 
 

@@ -13,11 +13,11 @@ from PIL import Image
 from torch import nn
 
 from blockwave import InputError
-from blockwave._contract import single_node_model
-from blockwave.export._weights import load_weights
+from blockwave.export.loading._checkpoints import load_weights
+from blockwave.graph import single_node_model
 from blockwave.runtime import build_engine, load
 from tests.reference import assert_close
-from tests.support import can_build_engines
+from tests.support import needs_tensorrt
 
 
 def network():
@@ -135,8 +135,8 @@ INPUTS = {
 
 @pytest.mark.parametrize("name", INPUTS)
 def test_inputs(blockwave, name):
-    from blockwave.cli._arrays import read_inputs
-    from blockwave.cli._examples import example_arguments
+    from blockwave.cli.inputs import read_inputs
+    from blockwave.cli.inputs.examples import example_arguments
 
     INPUTS[name](Path(name))
     (example,) = example_arguments(runpy.run_path("nets.py")["small"](), read_inputs([name]))
@@ -207,8 +207,17 @@ def test_external_data(blockwave, monkeypatch, compiled):
     monkeypatch.setattr("blockwave.plugins.cpu.is_compiled", lambda: compiled)
     assert_close(load(folder / "M.ONNX").run(CLEAN)[0], 2 * CLEAN)
     blockwave("optimize -o whole.onnx", folder / "M.ONNX")
-    if can_build_engines:
-        build_engine(folder / "M.ONNX", folder / "m.engine")
     (folder / "weights").unlink()
     assert_close(load("whole.onnx").run(CLEAN)[0], 2 * CLEAN)
     assert "weights" in blockwave("run -i x.npy -o y.npy", folder / "M.ONNX", code=2)
+
+
+@needs_tensorrt
+def test_engine_from_external_data(tmp_path):
+    folder = tmp_path / "un dossier é"
+    folder.mkdir()
+    weight = np.random.default_rng(0).random((3, 1, 3, 3), np.float32)
+    model = single_node_model(CLEAN.shape, weight, [0] * 4, 3)
+    onnx.save(model, folder / "M.ONNX", "protobuf", save_as_external_data=True, size_threshold=0, location="weights")
+    build_engine(folder / "M.ONNX", folder / "m.engine")
+    assert weight.tobytes() in (folder / "m.engine").read_bytes()

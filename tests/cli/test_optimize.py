@@ -9,9 +9,10 @@ from onnx.backend.test.case import node as standard
 from torch import nn
 
 from benchmarks import spectral_models
-from blockwave.export import _optimize, export
+from blockwave.export import export, optimization
 from blockwave.models import FFTConv2d
 from blockwave.runtime import load
+from blockwave.runtime.session import origin_of
 from tests.reference import assert_close
 from tests.support import Function, op_types
 
@@ -69,7 +70,7 @@ def test_length_at_which_the_original_is_inaccurate(blockwave):
 def test_fft_conv_and_metadata_are_kept(blockwave):
     export(FFTConv2d(3, 3, 5), (torch.randn(1, 3, 9, 9),), "in.onnx", ({2: torch.export.Dim("h", max=20)},))
     assert "1 x FftConv was kept" in blockwave("optimize in.onnx -o in.onnx")
-    assert load("in.onnx")._signature.axes["h"].maximum == 20
+    assert origin_of(load("in.onnx")).signature.axes["h"].maximum == 20
     assert "1 x FftConv became standard nodes" in blockwave("optimize in.onnx -o out.onnx --portable")
 
 
@@ -92,6 +93,6 @@ def test_wrong_result_is_not_written(blockwave, monkeypatch):
         return []
 
     stock_export(Function(torch.sin), torch.randn(5))
-    monkeypatch.setattr(_optimize, "swap_large_convs", spoil)
+    monkeypatch.setattr(optimization, "swap_large_convs", spoil)
     assert "nothing was written" in blockwave("optimize in.onnx -o out.onnx", code=1)
     assert not Path("out.onnx").exists()

@@ -152,7 +152,7 @@ def test_all_of_polygraphy_uses_the_tensorrt_that_has_the_plugin():
 from polygraphy.tools import main
 main(["run", "filter.onnx", "--trt", "--gen-script", "unused.py"])
 from polygraphy.datatype import DataType
-from blockwave.plugins.tensorrt._library import import_tensorrt
+from blockwave.plugins.tensorrt.bindings import import_tensorrt
 assert DataType.FLOAT16.tensorrt() == import_tensorrt().float16
 """
     run_python(code)
@@ -163,6 +163,8 @@ def test_other_models_are_left_alone():
 import sys
 from polygraphy.tools import main
 assert main(["run", "foreign.onnx", "--trt", "--onnxrt", "--gen-script", "other.py"]) == 0
+from polygraphy.tools.args import TrtLoadPluginsArgs
+assert not hasattr(TrtLoadPluginsArgs.add_to_script_impl, "__wrapped__")
 print(sorted({"numpy", "onnx", "onnxruntime", "torch", "tensorrt", "tensorrt_rtx", "rich"} & set(sys.modules)))
 """
     assert run_python(code).splitlines()[-1] == "[]"

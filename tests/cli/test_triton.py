@@ -16,11 +16,11 @@ import pytest
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2 as schema
 
-from blockwave._signature import Axis
 from blockwave.plugins import cpu
 from blockwave.runtime import build_engine, load
-from blockwave.runtime._manifest import Manifest
-from blockwave.runtime._triton import add_version
+from blockwave.runtime.backends import Manifest
+from blockwave.runtime.triton_server.repository import add_version
+from blockwave.signature import Axis
 from tests.reference import assert_close, direct_conv
 from tests.serving import graphs
 from tests.support import needs_tensorrt, op_types, stock_session
@@ -161,7 +161,9 @@ def test_runs_at_the_same_time_each_get_a_version(tmp_path):
 
 def test_a_repository_whose_parent_cannot_be_written(blockwave, monkeypatch):
     """As when it is a mounted volume."""
-    monkeypatch.setattr("blockwave.runtime._triton._can_rename", lambda origin, target: False)
+    monkeypatch.setattr(
+        "blockwave.runtime.triton_server.repository._versions._can_rename", lambda origin, target: False
+    )
     graphs.write_filter("m.onnx")
     Path("repo/m").mkdir(parents=True)
     for _ in range(2):

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from blockwave import InputError
-from blockwave.plugins.tensorrt._library import import_tensorrt
+from blockwave.plugins.tensorrt.bindings import import_tensorrt
 from blockwave.runtime import build_engine, load
 from tests.interface import interface
 from tests.reference import assert_close, direct_conv

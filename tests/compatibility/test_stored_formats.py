@@ -10,9 +10,9 @@ import pytest
 import torch
 
 from blockwave import InputError
-from blockwave._signature import Axis, read_modules
 from blockwave.runtime import build_engine, load
-from blockwave.runtime._manifest import Manifest
+from blockwave.runtime.backends import Manifest
+from blockwave.signature import Axis, read_modules
 from tests.reference import assert_close
 from tests.support import needs_tensorrt
 

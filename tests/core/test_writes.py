@@ -11,9 +11,9 @@ import numpy as np
 import onnx
 import pytest
 
-from blockwave import InputError, _onnx_files
-from blockwave._contract import single_node_model
-from blockwave._files import staging
+from blockwave import InputError
+from blockwave.files import staging
+from blockwave.graph import _onnx_files, single_node_model
 
 SIZE = 100_000
 

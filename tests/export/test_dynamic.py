@@ -5,10 +5,10 @@ from torch import nn
 from torch.export import Dim, ShapesCollection
 
 from blockwave import InputError
-from blockwave._signature import Axis, read_signature
 from blockwave.export import export
 from blockwave.models import FFTConv2d, SplitByPhase
 from blockwave.runtime import load
+from blockwave.signature import Axis, read_signature
 from tests.reference import assert_close
 from tests.support import Binary, Function
 

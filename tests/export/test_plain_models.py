@@ -10,7 +10,7 @@ from torch.export import Dim
 from benchmarks import spectral_models as models
 from blockwave.export import export
 from blockwave.runtime import build_engine, load, validate
-from tests.support import Function, can_build_engines, op_types, stock_session
+from tests.support import Function, op_types, require_tensorrt, stock_session
 
 # A maker that takes the input's shape, an even and an odd shape, the dynamic axes, and whether FftConv results.
 MODELS = {
@@ -67,9 +67,9 @@ def test_exports_validates_and_builds(onnx_path, name, parity):
     assert report.error < 3e-6
     assert not report.skipped
     assert {check.shapes[0][0] for check in report.checks} >= {1, 2, 4}
-    if can_build_engines:
-        build_engine(onnx_path, onnx_path.with_suffix(".engine"))
-        assert (b"FftConv" in onnx_path.with_suffix(".engine").read_bytes()) == convolves
+    require_tensorrt()
+    build_engine(onnx_path, onnx_path.with_suffix(".engine"))
+    assert (b"FftConv" in onnx_path.with_suffix(".engine").read_bytes()) == convolves
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ from torch.export import Dim
 from torch.nn import functional
 
 from blockwave import InputError
-from blockwave._trees import map_leaves
 from blockwave.export import export
 from blockwave.models import convn
 from blockwave.runtime import load, validate
+from blockwave.trees import map_leaves
 from tests.reference import assert_close
 from tests.support import Binary, Function, op_types
 

@@ -1,6 +1,3 @@
-import os
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
@@ -10,7 +7,7 @@ from torch.export import Dim
 
 from blockwave import InputError
 from blockwave.export import export
-from blockwave.models import CSNet, _restore
+from blockwave.models import CSNet, restore
 from blockwave.runtime import load
 from tests.support import op_types
 
@@ -21,15 +18,13 @@ def psnr(found, expected):
     return 10 * np.log10(255**2 / np.mean((np.round(np.clip(found, 0, 1) * 255) - expected) ** 2))
 
 
-@pytest.mark.skipif(not os.environ.get("BLOCKWAVE_CSNET_DIR"), reason="BLOCKWAVE_CSNET_DIR is unset")
-def test_csnet_gives_the_published_psnr_on_set5(onnx_path):
-    folder = Path(os.environ["BLOCKWAVE_CSNET_DIR"])
-    model = CSNet.from_matconvnet(folder / "sampling0.1.mat")
+def test_csnet_gives_the_published_psnr_on_set5(csnet_folder, onnx_path):
+    model = CSNet.from_matconvnet(csnet_folder / "sampling0.1.mat")
     export(model, (torch.rand(1, 1, 64, 64),), onnx_path, ({2: Dim.DYNAMIC, 3: Dim.DYNAMIC},))
     session = load(onnx_path)
     found = {}
     for name in PUBLISHED:
-        rgb = np.asarray(Image.open(folder / f"Set5/{name}_GT.bmp"), np.float64)
+        rgb = np.asarray(Image.open(csnet_folder / f"Set5/{name}_GT.bmp"), np.float64)
         luma = np.round(16 + rgb[: len(rgb) // 32 * 32, : rgb.shape[1] // 32 * 32] @ [65.481, 128.553, 24.966] / 255)
         found[name] = psnr(session.run(luma[None, None] / 255)[0][0, 0], luma)
     assert found == pytest.approx(PUBLISHED, abs=0.01)
@@ -44,9 +39,9 @@ def test_csnet_refuses_another_file(tmp_path):
 
 def test_restore_beats_its_wiener_filter_on_an_unseen_photograph(onnx_path):
     sharp = data.chelsea().transpose(2, 0, 1)[None]
-    blurred = _restore.degrade(torch.from_numpy(sharp) / 255, torch.Generator().manual_seed(0))
-    export(_restore.trained_restore(), (blurred,), onnx_path)
+    blurred = restore.degrade(torch.from_numpy(sharp) / 255, torch.Generator().manual_seed(0))
+    export(restore.trained_restore(), (blurred,), onnx_path)
     assert op_types(onnx_path).count("FftConv") == 1
     restored = psnr(load(onnx_path).run(blurred)[0], sharp)
     assert restored > psnr(blurred.numpy(), sharp) + 4
-    assert restored > psnr(_restore.Restore()(blurred).detach().numpy(), sharp) + 0.5
+    assert restored > psnr(restore.Restore()(blurred).detach().numpy(), sharp) + 0.5

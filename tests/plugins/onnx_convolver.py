@@ -1,4 +1,4 @@
-from blockwave._contract import single_node_model
+from blockwave.graph import single_node_model
 from tests.support import stock_session
 
 

@@ -4,12 +4,11 @@ import onnx
 import pytest
 
 from blockwave import BlockwaveError, InputError, UnavailableError
-from blockwave._contract import single_node_model
-from blockwave._signature import Axis, write_metadata
-from blockwave.plugins.tensorrt._library import import_tensorrt, logger
-from blockwave.runtime import _build, build_engine, load
-from blockwave.runtime._load import engine_built_from
-from blockwave.runtime._manifest import Manifest
+from blockwave.graph import single_node_model
+from blockwave.plugins.tensorrt.bindings import import_tensorrt, logger
+from blockwave.runtime import build_engine, load
+from blockwave.runtime.backends import Manifest, _engine_builder, engine_built_from
+from blockwave.signature import Axis, write_metadata
 from tests.plugins.conformance import normal
 from tests.support import needs_no_gpu, needs_tensorrt, run_python
 
@@ -71,7 +70,10 @@ def test_damaged_timing_cache_starts_again(engine, onnx_path, tmp_path, monkeypa
 def test_tf32_only_when_asked_for(engine, tf32):
     trt = import_tensorrt()
     builder = trt.Builder(logger())
-    assert _build._configure(builder, Manifest.read(engine).signature, tf32).get_flag(trt.BuilderFlag.TF32) == tf32
+    assert (
+        _engine_builder._configure(builder, Manifest.read(engine).signature, tf32).get_flag(trt.BuilderFlag.TF32)
+        == tf32
+    )
 
 
 @pytest.mark.parametrize(
@@ -123,7 +125,7 @@ def test_engine_is_matched_to_its_onnx_file(engine, model, onnx_path):
 def test_fresh_process_registers_the_plugin(engine):
     code = """
 import contextlib, sys, blockwave
-from blockwave.plugins.tensorrt._library import import_tensorrt
+from blockwave.plugins.tensorrt.bindings import import_tensorrt
 from blockwave.runtime import load
 with contextlib.suppress(blockwave.UnavailableError):
     load(sys.argv[1])

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from blockwave import InputError, UnavailableError
-from blockwave._contract import single_node_model
+from blockwave.graph import single_node_model
 from blockwave.runtime import TensorSpec, load
 from tests.plugins.conformance import normal
 from tests.reference import assert_close, direct_conv
@@ -87,7 +87,7 @@ def test_gpu_back_end_with_no_gpu_is_an_error(path, backend):
 
 @needs_no_gpu
 def test_cuda_provider_that_falls_back_is_not_called_cuda(path, monkeypatch):
-    monkeypatch.setattr("blockwave.runtime._devices.gpu_count", lambda: 1)
+    monkeypatch.setattr("blockwave.runtime.backends._devices.gpu_count", lambda: 1)
     with pytest.raises(UnavailableError, match=r"could not start CUDA|needs onnxruntime-gpu"):
         load(path, "cuda")
 
@@ -112,3 +112,17 @@ def test_attribute_that_a_kernel_would_ignore_is_refused(path):
     onnx.save(model, path)
     with pytest.raises(InputError, match="unknown attributes: strides"):
         load(path)
+
+
+def test_missing_native_kernel_is_warned_of_once(path):
+    code = """
+import sys, warnings, blockwave.plugins.cpu
+from blockwave.runtime import load
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    for compiled in (True, False, False):
+        blockwave.plugins.cpu.is_compiled = lambda: compiled
+        load(sys.argv[1], "cpu")
+        print(sum("several times slower" in str(warning.message) for warning in caught))
+"""
+    assert run_python(code, path).split() == ["0", "1", "1"]

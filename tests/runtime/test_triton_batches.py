@@ -5,8 +5,8 @@ import pytest
 
 from blockwave import BlockwaveError, InputError, UnavailableError
 from blockwave.runtime import build_engine, load
-from blockwave.runtime._serving import open_on_gpu
-from blockwave.runtime._serving_batches import answer_merged
+from blockwave.runtime.triton_server.python_backend._merging import answer_merged
+from blockwave.runtime.triton_server.python_backend._model import open_on_gpu
 from tests.reference import assert_close, direct_conv
 from tests.serving import graphs
 from tests.support import needs_no_gpu, needs_tensorrt

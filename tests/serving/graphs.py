@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 from onnx import parser
 
-from blockwave._contract import single_node_model
-from blockwave._signature import Axis, write_metadata
+from blockwave.graph import single_node_model
+from blockwave.signature import Axis, write_metadata
 
 KERNEL = np.random.default_rng(0).standard_normal((2, 1, 33)).astype(np.float32)
 PADS, GROUP = [16, 16], 2

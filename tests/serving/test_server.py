@@ -19,7 +19,7 @@ from benchmarks.serving import Case, remote, resident_mebibytes
 from blockwave.cli import main
 from blockwave.export import export
 from blockwave.models import convn
-from blockwave.models._restore import trained_restore
+from blockwave.models.restore import trained_restore
 from scripts.serve import HOST, Server, free_ports, process_tree
 from tests.reference import assert_close, direct_conv
 from tests.serving import graphs

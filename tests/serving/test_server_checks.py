@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from blockwave.runtime._triton import add_version, server_command
-from blockwave.runtime._triton_config import Settings
+from blockwave.runtime.triton_server.repository import Settings, add_version, server_command
 from scripts.serve import serving
 from tests.serving import graphs
 from tests.serving.clients import connect
@@ -45,7 +44,7 @@ def test_the_server_accepts_the_configs_of_back_ends_that_it_lacks(tritonserver,
 
 def test_numpy_2_is_refused_instead_of_giving_empty_tensors(tritonserver, tmp_path):
     if np.__version__.startswith("1."):
-        pytest.skip("needs NumPy 2")
+        pytest.skip("is about NumPy 2")
     launcher = shutil.copy(tritonserver, tmp_path / "tritonserver")
     launcher.write_text(launcher.read_text().replace(str(tritonserver.parent), str(Path(sys.executable).parent)))
     add_version(graphs.write_filter(tmp_path / "m.onnx"), tmp_path / "models", settings=Settings(device="cpu"))

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from blockwave import UnavailableError
-from blockwave._contract import single_node_model
+from blockwave.graph import single_node_model
 from blockwave.plugins import cpu
 from blockwave.runtime import load
 from tests.plugins.conformance import normal
@@ -57,7 +57,7 @@ def test_eight_threads_share_a_session(onnx_path, group):
 
 MEMORY = """
 import resource, sys, numpy as np, onnx
-from blockwave._contract import single_node_model
+from blockwave.graph import single_node_model
 from blockwave.runtime import load
 
 def peak():

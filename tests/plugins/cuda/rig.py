@@ -11,10 +11,9 @@ from unittest import mock
 
 import torch
 
-from blockwave._shapes import conv_output_shape
-from blockwave.plugins.cuda import _capture
-from blockwave.plugins.cuda._convolver import Convolver
-from blockwave.plugins.cuda._memory import DeviceMemory, HostMemory
+from blockwave.ops import conv_output_shape
+from blockwave.plugins.cuda import Convolver, DeviceMemory, _capture
+from blockwave.plugins.cuda._memory import HostMemory
 from blockwave.plugins.cuda._selection import Selector
 
 ON_GPU = os.environ.get("TRITON_INTERPRET") != "1"

@@ -1,21 +1,18 @@
 """The GPU check, rehearsed on the CPU. This is also what runs the `check_` files in Triton's interpreter."""
 
-import importlib.util
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from tests.support import needs_no_gpu, needs_tensorrt, needs_triton
 
-from tests.support import needs_no_gpu, needs_tensorrt
-
-pytestmark = pytest.mark.skipif(importlib.util.find_spec("triton") is None, reason="needs Triton")
+pytestmark = needs_triton
 SCRIPT = Path(__file__).parents[3] / "scripts" / "gpu_check.py"
 BARE = """
 import sys
-sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in getattr(finder, "__module__", "")]
+sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in repr(finder).lower()]
 sys.modules.update(dict.fromkeys(["hypothesis", "scipy", "scipy.signal", "ml_dtypes", "onnxruntime", "onnx_ir"]))
 sys.modules.update(dict.fromkeys(["onnxscript", "polygraphy", "tensorrt", "tensorrt_rtx"]))
 """
@@ -46,6 +43,12 @@ def test_rehearsal_from_a_bare_checkout(tmp_path):
     assert all(row.count("-") == 2 for row in rows)  # CuPy, and the target
     for phrase in ["scipy.signal is not installed", "skipped: TensorRT is not installed", "nothing ran on a GPU"]:
         assert phrase in output
+    assert "engines: NOTHING RAN" in output
+
+
+def test_engine_stage_that_runs_nothing_does_not_succeed(tmp_path):
+    status, output = gpu_check(tmp_path, "--rehearse", "--only", "engines", startup=BARE)
+    assert status == 2, output
 
 
 @needs_tensorrt

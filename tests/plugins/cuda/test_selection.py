@@ -6,13 +6,13 @@ import threading
 import pytest
 import torch
 
-from blockwave.plugins.cuda import _capture, _selection
-from blockwave.plugins.cuda._convolver import Convolver
+from blockwave.plugins.cuda import Convolver, _capture, _selection
 from blockwave.plugins.cuda._cufft import Cufft
 from blockwave.plugins.cuda._plan import Problem
 from blockwave.plugins.cuda._selection import Selector
 from blockwave.plugins.cuda._stopwatch import Timing
 from tests.reference import assert_close, direct_conv
+from tests.support import needs_triton
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -151,8 +151,8 @@ def test_choices_are_bounded(monkeypatch):
     assert [selector.recall(shape) is None for shape in shapes] == [True, False, False]
 
 
+@needs_triton
 def test_kernels_can_be_switched_off(monkeypatch):
-    pytest.importorskip("triton")
     monkeypatch.setattr(_selection, "_has_triton", lambda device: True)
     shape = problem((1, 1, 100), (1, 1, 9))
     assert _selection.available_kernel_plans(shape)
@@ -173,8 +173,8 @@ def test_kernels_can_be_switched_off(monkeypatch):
         ((1, 1, 40, 1 << 26), (1, 1, 3, 3), None, []),
     ],
 )
+@needs_triton
 def test_candidates(x, w, pads, fused):
-    pytest.importorskip("triton")
     from blockwave.plugins.cuda._candidates import kernel_plans
 
     methods = [plan.method for plan in kernel_plans(problem(x, w, pads))]

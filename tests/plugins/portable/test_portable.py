@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blockwave._contract import single_node_model
-from blockwave.plugins.portable import _passes, _planner
+from blockwave.graph import single_node_model
+from blockwave.plugins.portable import lower_operators
+from blockwave.plugins.portable.conv import _nodes, _planner
 from blockwave.runtime import build_engine
 from tests.plugins.conformance import Conformance, assert_is_conv, normal, problems
 from tests.plugins.onnx_convolver import onnx_convolver
@@ -18,7 +19,7 @@ from tests.support import needs_tensorrt, run_python, stock_session
 
 def portable(model):
     graph = ir.from_proto(model)
-    _passes.replace_fft_convs(graph, {"n": 2, "h": 50, "w": 50, "k": 30})
+    lower_operators(graph, {"n": 2, "h": 50, "w": 50, "k": 30})
     return ir.to_proto(graph)
 
 
@@ -55,7 +56,7 @@ def test_every_candidate_plan_is_right(problem, constant, dynamic, data):
     x, w = normal(x_shape), normal(w_shape, 1)
     declared = ("n", x_shape[1], *"hwd"[: x.ndim - 2]) if dynamic else x_shape
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_passes, "choose_plan", any_plan)
+        patch.setattr(_nodes, "choose_plan", any_plan)
         run = onnx_convolver(rewrite=portable)(declared, w, pads, group, np.float32, constant)
     assert_is_conv(run(x, w), x, w, pads, group)
 

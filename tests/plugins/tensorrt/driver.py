@@ -4,7 +4,7 @@ import numpy as np
 
 from blockwave.plugins.cuda._memory import HostMemory
 from blockwave.plugins.tensorrt import register
-from blockwave.plugins.tensorrt._library import import_tensorrt
+from blockwave.plugins.tensorrt.bindings import import_tensorrt
 
 
 def create(pads, group, constant, phase="BUILD"):

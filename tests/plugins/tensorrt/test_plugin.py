@@ -5,11 +5,11 @@ import pytest
 import torch
 
 from blockwave import BlockwaveError
-from blockwave._contract import single_node_model
-from blockwave.plugins.tensorrt import _failures
-from blockwave.plugins.tensorrt._library import import_tensorrt, logger
+from blockwave.graph import single_node_model
+from blockwave.plugins.tensorrt import failures
+from blockwave.plugins.tensorrt.bindings import import_tensorrt, logger
 from blockwave.runtime import build_engine
-from blockwave.runtime._build import count_plugin_layers, parse
+from blockwave.runtime.backends._engine_builder import count_plugin_layers, parse_network
 from tests.plugins.conformance import Conformance, normal
 from tests.plugins.tensorrt.driver import Context, create
 from tests.reference import assert_close, direct_conv
@@ -56,7 +56,7 @@ def test_failed_enqueue_poisons_the_output_and_surfaces():
     x, w, stale = normal((1, 1, 50)), normal((1, 1, 9)), np.ones((1, 1, 41), np.float32)
 
     def swallow_as_tensorrt_does():
-        with _failures.watching("the run failed"), pytest.raises(ValueError, match="shape"):
+        with failures.watching("the run failed"), pytest.raises(ValueError, match="shape"):
             Context(create([0, 0], 1, True)).enqueue(x, w, stale)
 
     with pytest.raises(BlockwaveError, match="the run failed: the callback enqueue failed"):
@@ -77,7 +77,7 @@ def test_network_holds_the_plugin_and_builds(onnx_path, x, w, pads, expected, dt
     onnx.save(single_node_model(x, normal(w), pads, 2, dtype), onnx_path)
     trt = import_tensorrt()
     builder = trt.Builder(logger())
-    network, _parser = parse(builder, onnx_path, 1, _failures.Watch("parsing"))
+    network, _parser = parse_network(builder, onnx_path, 1, failures.FailureLog("parsing"))
     assert count_plugin_layers(network) == 1
     assert tuple(network.get_output(0).shape) == expected
     assert network.get_output(0).dtype == getattr(trt, np.dtype(dtype).name)
@@ -89,13 +89,13 @@ def test_network_holds_the_plugin_and_builds(onnx_path, x, w, pads, expected, dt
 
 @pytest.mark.parametrize("callback", ["get_workspace_size", "get_fields_to_serialize", "get_output_shapes"])
 def test_exception_in_a_callback_fails_the_build(onnx_path, monkeypatch, callback):
-    from blockwave.plugins.tensorrt._plugin import FftConvPlugin
+    from blockwave.plugins.tensorrt._fft_conv import FftConvPlugin
 
     def broken(*arguments):
         raise RuntimeError("planted")
 
     broken.__name__ = callback
-    monkeypatch.setattr(FftConvPlugin, callback, _failures.recorded(broken))
+    monkeypatch.setattr(FftConvPlugin, callback, failures.recorded(broken))
     onnx.save(single_node_model((1, 1, 50), normal((1, 1, 9)), [0, 0], 1), onnx_path)
     with pytest.raises(BlockwaveError, match=f"{callback} failed: planted"):
         build_engine(onnx_path, onnx_path.with_suffix(".engine"))
@@ -103,9 +103,9 @@ def test_exception_in_a_callback_fails_the_build(onnx_path, monkeypatch, callbac
 
 
 def test_every_callback_records_its_exceptions():
-    from blockwave.plugins.tensorrt import _plugin
+    from blockwave.plugins.tensorrt import _fft_conv
 
-    methods = [*vars(_plugin.FftConvPlugin).items(), *vars(_plugin.FftConvCreator).items()]
+    methods = [*vars(_fft_conv.FftConvPlugin).items(), *vars(_fft_conv.FftConvCreator).items()]
     callbacks = [method for name, method in methods if callable(method) and not name.startswith("_")]
     assert len(callbacks) > 10
     assert all(hasattr(callback, "__wrapped__") for callback in callbacks)

@@ -1,0 +1,95 @@
+"""Reads inputs from NumPy files and images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from blockwave.cli.console import note
+from blockwave.errors import InputError, explained
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """One input as it was read. An image is (1, channels, height, width), from 0 to 1."""
+
+    name: str | None
+    array: np.ndarray
+    source: Path
+    is_image: bool = False
+    # The file has an alpha channel, which is left out because all of it is opaque.
+    opaque_alpha: bool = False
+
+    def readings(self) -> list[tuple[np.ndarray, str | None]]:
+        """What the file could be meant as, likeliest first, each with a note if it is not as stored."""
+        with_alpha = np.concatenate([self.array, np.ones_like(self.array[:, :1])], 1) if self.opaque_alpha else None
+        return self._plain_readings() + ([] if with_alpha is None else [(with_alpha, None)])
+
+    def _plain_readings(self) -> list[tuple[np.ndarray, str | None]]:
+        array, source = self.array, self.source
+        if not self.is_image:
+            return [(array, None), (array[None], f"added a batch axis to {source}")]
+        if array.shape[1] in (2, 4):
+            return [(array, None)]
+        if array.shape[1] == 1:
+            return [(array, None), (array.repeat(3, 1), f"repeated the grey of {source} in three channels")]
+        if (array == array[:, :1]).all():
+            return [(array, None), (array[:, :1], None)]
+        return [(array, None), (np.einsum("nchw,c->nhw", array, _LUMA)[:, None], f"took the luma of {source}")]
+
+    def transparency_hint(self) -> str:
+        """Why an image may fit no model that takes plain ones."""
+        transparent = self.is_image and self.array.shape[1] in (2, 4)
+        return f"; {self.source} has transparent pixels, so put it on a background first" if transparent else ""
+
+
+def read_inputs(texts: Sequence[str]) -> list[InputFile]:
+    given = []
+    for text in texts:
+        name, _, rest = text.partition("=")
+        named = bool(rest) and not Path(text).exists()
+        found = _read(Path(rest if named else text))
+        if named and len(found) > 1:
+            raise InputError(f"{rest} holds {len(found)} arrays, so it cannot be the one input '{name}'")
+        given += [replace(one, name=name) for one in found] if named else found
+    return given
+
+
+def _read(path: Path) -> list[InputFile]:
+    with explained(f"cannot read {path}"), path.open("rb") as file:
+        if path.suffix.lower() == ".npy":
+            return [InputFile(None, _numeric(np.lib.format.read_array(file)), path)]
+        if path.suffix.lower() == ".npz":
+            # np.savez calls the arrays that it is given by position arr_0, arr_1 and so on.
+            arrays = np.lib.npyio.NpzFile(file).items()
+            return [InputFile(None if k == f"arr_{i}" else k, _numeric(v), path) for i, (k, v) in enumerate(arrays)]
+        if path.suffix.lower() not in Image.registered_extensions():
+            raise ValueError("inputs are .npy files, .npz files or images")
+        image = Image.open(file)
+        if image.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in image.tile):
+            note(f"read the 16-bit colour of {path} at 8 bits; a .npy file keeps them all")
+        pixels = _pixels(image)
+        return [InputFile(None, pixels, path, True, image.mode in ("RGBA", "LA") and pixels.shape[1] in (1, 3))]
+
+
+def _numeric(array: np.ndarray) -> np.ndarray:
+    if array.dtype.kind not in "biufc":
+        raise ValueError(f"it holds {array.dtype}, not numbers")
+    return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
+
+
+def _pixels(stored: Image.Image) -> np.ndarray:
+    if stored.format != "MPO" and getattr(stored, "n_frames", 1) > 1:  # a phone's JPEG may carry previews
+        raise ValueError("it holds several pictures; save a stack as .npy")
+    image = ImageOps.exif_transpose(stored)
+    if image.mode == "I" and stored.format != "PPM":  # Pillow widens a 16-bit PGM
+        raise ValueError("its 32-bit pixels have no agreed white; save it in 8 or 16 bits, or as .npy")
+    if image.mode.startswith("I") or image.mode == "F":
+        return (np.asarray(image, np.float32) / np.float32(1 if image.mode == "F" else 65535))[None, None]
+    pixels = np.asarray(image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA"))
+    opaque = (pixels[..., -1] == 255).all()
+    return np.ascontiguousarray((pixels[..., :-1] if opaque else pixels).transpose(2, 0, 1)[None] / np.float32(255))

@@ -1,0 +1,125 @@
+"""Turns the files and flags on a command line into a call of a PyTorch model. Importing this imports torch."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.export import Dim
+
+from blockwave.cli.console import note
+from blockwave.cli.inputs._feeds import assign_to_names
+from blockwave.cli.inputs._files import InputFile
+from blockwave.cli.options import DynamicAxis
+from blockwave.errors import InputError
+from blockwave.export.capture import cast_tensor
+from blockwave.export.diagnosis import running_user_code
+from blockwave.export.naming import input_names
+from blockwave.signature import describe_shape
+from blockwave.torch_calls import ModelCall, evaluating, to_tensor, weights_of
+from blockwave.torch_internals import ConvBase
+from blockwave.trees import map_leaves
+
+
+def example_arguments(model: nn.Module, given: Sequence[InputFile]) -> tuple[Any, ...]:
+    """The first reading of the files that the model runs on, and that has the batch axis if any does."""
+    layout = _layout(model, given)
+    dtype = next((weight.dtype for weight in weights_of(model) if weight.is_floating_point()), torch.float32)
+    failures, unbatched = [], []
+    all_readings = [one.readings() for one in given]
+    for attempt in range(max(map(len, all_readings))):
+        readings = [choices[min(attempt, len(choices) - 1)] for choices in all_readings]
+        arguments = _fill(layout, [array for array, _ in readings], dtype)
+        shapes = ", ".join(describe_shape(array.shape) for array, _ in readings)
+        try:
+            with running_user_code(f"the model fails on {shapes}"):
+                batched = _runs_batched(model, arguments)
+        except InputError as error:
+            failures.append(error)
+            continue
+        if batched:
+            for remark in filter(None, (remark for _, remark in readings)):
+                note(remark)
+            return arguments
+        unbatched.append(arguments)
+    if unbatched:
+        return unbatched[0]
+    raise InputError(str(failures[0]) + "".join(one.transparency_hint() for one in given)) from failures[0]
+
+
+class _Slot:
+    def __init__(self, index: int) -> None:
+        self.index = index
+
+
+def _layout(model: nn.Module, given: Sequence[InputFile]) -> tuple[Any, ...]:
+    """The arguments of `forward`, with a slot where each file goes and defaults in the gaps."""
+    slots = {id(one): _Slot(index) for index, one in enumerate(given)}
+    parameters = inspect.signature(model.forward).parameters.values()
+    if needed := [p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is p.empty]:
+        raise InputError(f"forward takes {', '.join(needed)} only by keyword; wrap the model to take it by position")
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    names = [parameter.name for parameter in positional]
+    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
+        named = {one.name: one for one in given if one.name in names}
+        others = [one for one in given if one.name not in names]
+        ordered = [
+            named[name] if name in named else others.pop(0) for name in names[: len(given)] if name in named or others
+        ]
+        if not named.keys() <= {one.name for one in ordered}:
+            raise InputError(f"no --input is given for some of {', '.join(names)}")
+        return tuple(slots[id(one)] for one in ordered + others)
+    if names and len(given) > 1 and sum(p.default is p.empty for p in positional) == 1:
+        # More files than parameters, or names of their own: the one argument is a container.
+        if all(one.name is not None and one.name not in names for one in given):
+            return ({str(one.name).removeprefix(f"{names[0]}_"): slots[id(one)] for one in given},)
+        if len(names) == 1:
+            return (list(slots.values()),)
+    assigned = assign_to_names(given, names)
+    if missing := [p.name for p in positional if p.name not in assigned and p.default is p.empty]:
+        raise InputError(f"no --input is given for {', '.join(missing)}")
+    return tuple(slots[id(assigned[p.name])] if p.name in assigned else p.default for p in positional)
+
+
+def _fill(layout: tuple[Any, ...], arrays: Sequence[np.ndarray], dtype: torch.dtype) -> tuple[Any, ...]:
+    tensors = [cast_tensor(to_tensor(array), dtype) for array in arrays]
+    arguments: tuple[Any, ...] = map_leaves(lambda v: tensors[v.index] if isinstance(v, _Slot) else v, layout)
+    return arguments
+
+
+def _runs_batched(model: nn.Module, arguments: tuple[Any, ...]) -> bool:
+    """PyTorch's convolutions also take an input with no batch axis, which few deployments want."""
+    batched = []
+    hooks = [
+        conv.register_forward_pre_hook(lambda conv, args: batched.append(not args or args[0].ndim == conv.weight.ndim))
+        for conv in model.modules()
+        if isinstance(conv, ConvBase)
+    ]
+    call = ModelCall(arguments)
+    try:
+        with evaluating(model), torch.no_grad():
+            call.run(model, [tensor.clone() for tensor in call.tensors])
+    finally:
+        for hook in hooks:
+            hook.remove()
+    return all(batched[:1])
+
+
+def dynamic_shapes(model: nn.Module, arguments: tuple[Any, ...], axes: Sequence[DynamicAxis]) -> Any:
+    """An axis with no input named applies to every input that has it."""
+    call = ModelCall(arguments)
+    ranks = dict(zip(input_names(model, call), (tensor.ndim for tensor in call.tensors), strict=True))
+    specs: dict[str, dict[int, Any]] = {name: {} for name in ranks}
+    for wanted in sorted(axes, key=lambda wanted: wanted.input is not None):
+        names = [name for name, rank in ranks.items() if wanted.input in (None, name) and -rank <= wanted.axis < rank]
+        if not names:
+            inputs = ", ".join(f"{name} has {rank} axes" for name, rank in ranks.items())
+            raise InputError(f"--dynamic names axis {wanted.axis} of {wanted.input or 'every input'}, but {inputs}")
+        if (wanted.minimum or 0) > (wanted.maximum or float("inf")) or wanted.maximum == 0:
+            raise InputError(f"--dynamic gives axis {wanted.axis} no sizes at all")
+        for name in names:
+            specs[name][wanted.axis % ranks[name]] = Dim.DYNAMIC(min=wanted.minimum, max=wanted.maximum)
+    remaining = iter(specs.values())
+    return map_leaves(lambda leaf: next(remaining) if isinstance(leaf, torch.Tensor) else None, call.arguments)

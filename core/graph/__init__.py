@@ -1,0 +1,31 @@
+"""Reading, checking and writing ONNX models. `editing` builds and rewrites their graphs."""
+
+from blockwave.graph._onnx_files import external_files, model_digest, read_model, save_model, write_model
+from blockwave.graph._operators import (
+    PORTABLE_KEY,
+    add_definitions,
+    check_constant_inputs,
+    implementation_of,
+    operator_nodes,
+    operators_in,
+    standard_opset,
+)
+from blockwave.graph._single_node import single_node_model
+from blockwave.graph._walking import all_nodes
+
+__all__ = [
+    "PORTABLE_KEY",
+    "add_definitions",
+    "all_nodes",
+    "check_constant_inputs",
+    "external_files",
+    "implementation_of",
+    "model_digest",
+    "operator_nodes",
+    "operators_in",
+    "read_model",
+    "save_model",
+    "single_node_model",
+    "standard_opset",
+    "write_model",
+]

@@ -1,0 +1,20 @@
+"""Walks over an ONNX model's nested graphs and functions."""
+
+from collections.abc import Iterator
+
+import onnx
+
+
+def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """A graph and all those nested in it."""
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.type == onnx.AttributeProto.GRAPH:
+                yield from graphs_in(attribute.g)
+
+
+def all_nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    """The nodes of the main graph, of the graphs nested in it, and of the model's functions."""
+    bodies = [*graphs_in(model.graph), *model.functions]
+    return [node for body in bodies for node in body.node]

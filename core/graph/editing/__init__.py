@@ -1,0 +1,37 @@
+"""Building and rewriting ONNX graphs, in onnx-ir's form."""
+
+from blockwave.graph.editing._builder import (
+    Builder,
+    ConstantPool,
+    CostEstimator,
+    DynamicSize,
+    Operand,
+    Placeholder,
+    Size,
+    ceil_div,
+    is_constant,
+    product,
+    usual,
+)
+from blockwave.graph.editing._replacement import NodeReplacement
+from blockwave.graph.editing._walking import constant_of, is_standard, nodes_of, nodes_of_operators, values_of
+
+__all__ = [
+    "Builder",
+    "ConstantPool",
+    "CostEstimator",
+    "DynamicSize",
+    "NodeReplacement",
+    "Operand",
+    "Placeholder",
+    "Size",
+    "ceil_div",
+    "constant_of",
+    "is_constant",
+    "is_standard",
+    "nodes_of",
+    "nodes_of_operators",
+    "product",
+    "usual",
+    "values_of",
+]

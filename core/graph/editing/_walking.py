@@ -1,0 +1,32 @@
+"""Walks over an ONNX model in onnx-ir's form. Each is a list, so the model may change meanwhile."""
+
+from collections.abc import Collection
+
+import numpy as np
+import onnx_ir as ir
+
+from blockwave.ops import DOMAIN, OPERATORS
+
+
+def nodes_of(model: ir.Model) -> list[ir.Node]:
+    return list(model.graph.all_nodes())
+
+
+def values_of(model: ir.Model) -> list[ir.Value]:
+    given = [value for graph in model.graphs() for value in (*graph.inputs, *graph.initializers.values())]
+    return list(dict.fromkeys([*given, *(value for node in nodes_of(model) for value in node.outputs)]))
+
+
+def nodes_of_operators(model: ir.Model, names: Collection[str] = OPERATORS) -> list[ir.Node]:
+    """The nodes of blockwave's operators, or of those that are named."""
+    return [node for node in nodes_of(model) if node.domain == DOMAIN and node.op_type in names]
+
+
+def is_standard(node: ir.Node | None, *op_types: str) -> bool:
+    return node is not None and node.domain == "" and node.op_type in op_types
+
+
+def constant_of(value: ir.Value | None) -> np.ndarray | None:
+    """The value's content, if it is fixed. An initializer that is also an input is not: a caller may override it."""
+    tensor = None if value is None or value.is_graph_input() else ir.convenience.get_const_tensor(value)
+    return None if tensor is None else tensor.numpy()

@@ -1,0 +1,27 @@
+"""The operator table, and the shape rules that every implementation shares. This needs neither onnx nor torch.
+
+To add an operator, write a module here and list it in `OPERATORS`. Then give it a module in `plugins/portable`,
+and in each other back end that should take it.
+"""
+
+from blockwave.ops._fft_conv import FFT_CONV, MAX_SPATIAL_AXES, conv_output_shape, conv_output_size, conv_output_sizes
+from blockwave.ops._fft_lengths import fast_length, transform_lengths
+from blockwave.ops._framing import Framing
+from blockwave.ops._operator import DOMAIN, DOMAIN_OPSET, Operator
+
+OPERATORS = {operator.name: operator for operator in (FFT_CONV,)}
+
+__all__ = [
+    "DOMAIN",
+    "DOMAIN_OPSET",
+    "FFT_CONV",
+    "MAX_SPATIAL_AXES",
+    "OPERATORS",
+    "Framing",
+    "Operator",
+    "conv_output_shape",
+    "conv_output_size",
+    "conv_output_sizes",
+    "fast_length",
+    "transform_lengths",
+]

@@ -1,0 +1,45 @@
+"""The result of a capture, on which the later steps work."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, fx
+from torch.export import ExportedProgram
+
+from blockwave.trees import TreePath, leaves
+
+
+@dataclass
+class Captured:
+    """A graph whose placeholders are constants or inputs. Passes change it in place."""
+
+    program: ExportedProgram
+    inputs: list[fx.Node]
+    constants: dict[fx.Node, Tensor]
+    # A constant's name in the model, by the name of its placeholder.
+    labels: dict[str, str]
+    output_paths: list[TreePath]
+    run_model: Callable[[Sequence[Tensor]], list[Tensor]]
+
+    @property
+    def graph(self) -> fx.Graph:
+        graph: fx.Graph = self.program.graph
+        return graph
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        """Stand-ins that have the dtypes and shapes."""
+        return [node.meta["val"] for node in self.graph.output_node().args[0]]  # type: ignore[union-attr]
+
+    def uses(self, dtype: torch.dtype) -> bool:
+        return any(dtype_of(node) == dtype for node in self.graph.nodes)
+
+
+def dtype_of(node: fx.Node) -> torch.dtype | None:
+    return getattr(node.meta.get("val"), "dtype", None)
+
+
+def touches_complex(node: fx.Node) -> bool:
+    values = [leaf for other in (node, *node.all_input_nodes) for _, leaf in leaves(other.meta.get("val"))]
+    return any(isinstance(value, Tensor) and value.is_complex() for value in values)

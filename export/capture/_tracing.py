@@ -1,0 +1,109 @@
+"""Turns a call of a model into a functional graph over flat tensors."""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.export import Dim, ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+
+from blockwave.errors import InputError
+from blockwave.export.capture._captured import Captured, touches_complex
+from blockwave.export.capture._interception import SpectralMode
+from blockwave.export.diagnosis import describe_node
+from blockwave.torch_calls import ModelCall
+from blockwave.torch_internals import ASSERT_TENSOR_METADATA, WITH_EFFECTS, forget_input_checks
+from blockwave.trees import TreePath, leaves
+
+
+class _FlatCall(nn.Module):
+    def __init__(self, model: nn.Module, run: Callable[[nn.Module, Sequence[Tensor]], list[Tensor]]) -> None:
+        super().__init__()
+        self.model = model
+        self.run = run
+
+    def forward(self, *tensors: Tensor) -> list[Tensor]:
+        return self.run(self.model, tensors)
+
+
+def trace(module: nn.Module, examples: Sequence[Tensor], dynamic_axes: Collection[tuple[int, int]]) -> ExportedProgram:
+    """Trace `module(*examples)`. Each dynamic axis is (input, axis), and the trace may limit it as it needs to."""
+    dynamic: list[dict[int, Any]] = [{} for _ in examples]
+    for input, axis in dynamic_axes:
+        dynamic[input][axis] = Dim.AUTO
+    # Fresh copies: the tracer merges a tensor that is passed twice, and takes strides for guards.
+    fresh = tuple(example.clone(memory_format=torch.contiguous_format) for example in examples)
+    shapes = (tuple(dynamic),) if dynamic_axes else None
+    program = torch.export.export(module, fresh, dynamic_shapes=shapes, strict=False)
+    forget_input_checks(program)
+    return program
+
+
+def capture(
+    model: nn.Module,
+    call: ModelCall,
+    examples: Sequence[Tensor],
+    dynamic_axes: Collection[tuple[int, int]],
+    precision: torch.dtype | None,
+    has_complex_rule: Callable[[Any], object],
+) -> Captured:
+    """Complex operations for which `has_complex_rule` is false are decomposed into simpler ones, where PyTorch can."""
+    paths: list[TreePath] = []
+
+    def run(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
+        with SpectralMode(precision) as mode:
+            outputs = call.run(model, tensors)
+        paths[:] = outputs
+        return list(map(mode.narrowed, outputs.values()))
+
+    program = trace(_FlatCall(model, run), examples, dynamic_axes).run_decompositions({})
+    program = _decompose_complex(program, has_complex_rule)
+    signature, graph = program.graph_signature, program.graph
+
+    for node in graph.find_nodes(op="call_function", target=WITH_EFFECTS):
+        raise InputError(f"{describe_node(node, node.args[1])} does not export")
+    for spec in signature.output_specs:
+        if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION):
+            raise InputError(
+                f"the model changes its own '{_unwrapped(spec.target)}' as it runs, which an ONNX file cannot do; "
+                "make that state an input and an output"
+            )
+    results = zip(graph.output_node().args[0], signature.output_specs, strict=True)
+    graph.output_node().args = (tuple(node for node, spec in results if spec.kind == OutputKind.USER_OUTPUT),)
+
+    captured = Captured(program, [], {}, {}, list(paths), functools.partial(run, model))
+    stored = {**program.state_dict, **program.constants}
+    for node, source in zip(graph.find_nodes(op="placeholder"), signature.input_specs, strict=True):
+        if source.kind == InputKind.USER_INPUT:
+            captured.inputs.append(node)
+        else:
+            captured.constants[node] = stored[source.target].detach()
+            captured.labels[node.name] = _unwrapped(source.target)
+    return captured
+
+
+def _decompose_complex(program: ExportedProgram, has_rule: Callable[[Any], object]) -> ExportedProgram:
+    tried: set[Any] = {ASSERT_TENSOR_METADATA}
+    while True:
+        used = {node.target for node in program.graph.nodes if touches_complex(node)}
+        lacking = {op for op in used - tried if getattr(op, "namespace", "") == "aten" and not has_rule(op)}
+        if not lacking:
+            return program
+        tried |= lacking
+        known = torch.export.default_decompositions()
+        program = program.run_decompositions({op: _if_complex(known[op]) for op in lacking if op in known})
+
+
+def _if_complex(decomposition: Callable[..., Any]) -> Callable[..., Any]:
+    def decompose(*args: Any, **kwargs: Any) -> Any:
+        dtypes = [getattr(leaf, "dtype", leaf) for _, leaf in leaves((args, kwargs))]
+        is_complex = any(isinstance(dtype, complex) or getattr(dtype, "is_complex", False) is True for dtype in dtypes)
+        return decomposition(*args, **kwargs) if is_complex else NotImplemented
+
+    return decompose
+
+
+def _unwrapped(target: str | None) -> str:
+    return str(target).removeprefix("model.")

@@ -1,0 +1,87 @@
+"""Turns PyTorch's many-page failures into one line that points at the caller's code."""
+
+import importlib
+import logging
+import re
+import traceback
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from torch import fx
+
+from blockwave.errors import BlockwaveError, InputError, internal_error, is_our_bug, summarize
+from blockwave.torch_internals import TRACER_LOGGERS, GuardOnDataDependentSymNode, is_missing_translation
+
+_LIBRARY_FILE = re.compile(r"[/\\](torch|onnxscript|onnx_ir|sympy)[/\\]|contextlib\.py|^<")
+_OUR_PACKAGES = ("blockwave", "blockwave.export", "blockwave.models")
+
+
+def describe_node(node: fx.Node, target: object = None) -> str:
+    """The operation, and the line of the model that asked for it."""
+    frames = re.findall(r'File "(.+)", line (\d+)', node.meta.get("stack_trace") or "")
+    operation = getattr(target or node.target, "overloadpacket", node.target)
+    return f"{getattr(operation, '__name__', operation)}{model_line((file, int(line)) for file, line in frames)}"
+
+
+def model_line(frames: Iterable[tuple[str, int | None]]) -> str:
+    """Where the innermost frame of the user's own code is, as words to end a phrase with. Empty if none is."""
+    ours = tuple(f"{folder}/" for name in _OUR_PACKAGES for folder in importlib.import_module(name).__path__)
+    theirs = [(file, line) for file, line in frames if not (_LIBRARY_FILE.search(file) or file.startswith(ours))]
+    return " at {}:{}".format(*theirs[-1]) if theirs else ""
+
+
+@contextmanager
+def quiet_exporter() -> Iterator[None]:
+    """The exporter's logs and warnings are about its own internals."""
+    levels = {logger: logger.level for logger in map(logging.getLogger, (*TRACER_LOGGERS, "onnxscript", "onnx_ir"))}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            for category in (FutureWarning, DeprecationWarning):
+                warnings.simplefilter("ignore", category)
+            yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
+
+
+@contextmanager
+def running_user_code(context: str) -> Iterator[None]:
+    """For a block that runs or traces the user's code. A failure is `InputError`, with the line that it came from."""
+    with quiet_exporter():
+        try:
+            yield
+        except Exception as error:
+            cause = _root_cause(error)
+            if is_our_bug(cause):
+                raise internal_error(context, cause) from error
+            kind = type(cause) if isinstance(cause, BlockwaveError) else InputError
+            raise kind(f"{context}{_line_of(cause)}: {summarize(cause)}") from error
+
+
+@contextmanager
+def transforming_graph(context: str) -> Iterator[None]:
+    """For blockwave's own passes. They refuse what they cannot do by name, so any other failure is a bug."""
+    with quiet_exporter():
+        try:
+            yield
+        except Exception as error:
+            cause = _root_cause(error)
+            if isinstance(cause, BlockwaveError):
+                raise type(cause)(f"{context}: {summarize(cause)}") from error
+            if isinstance(cause, GuardOnDataDependentSymNode) or is_missing_translation(cause):
+                raise InputError(f"{context}: {summarize(cause)}") from error
+            raise internal_error(context, cause) from error
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    """PyTorch wraps an exception in several of its own."""
+    while error.__cause__ and not isinstance(error, BlockwaveError):
+        error = error.__cause__
+    return error
+
+
+def _line_of(error: BaseException) -> str:
+    return model_line((frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__))

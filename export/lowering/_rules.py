@@ -1,0 +1,93 @@
+"""The ONNX form of each of blockwave's operations."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from blockwave.export.capture import TRANSFORM_OP
+from blockwave.export.lowering._onnx_nodes import onnx_node
+from blockwave.export.lowering._pairs import Pair
+from blockwave.export.lowering._pruned_transforms import lower_transform
+from blockwave.export.lowering._rearrangements import lower_depth_to_space, lower_space_to_depth
+from blockwave.models.functional import depth_to_space_op, space_to_depth_op, torch_padding
+from blockwave.ops import DOMAIN, FFT_CONV, MAX_SPATIAL_AXES, conv_output_size, conv_output_sizes, fast_length
+from blockwave.torch_internals import LAZY_NEGATION, UNSAFE_VIEW, is_concrete_int, size_formula, statically_known_true
+
+# FftConv for each index of a further first axis. A later pass makes it a Scan.
+FFT_CONV_EACH = "FftConvEach"
+
+
+def lower_fft_conv(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -> Tensor:
+    rank = x.ndim - 2
+    if rank > MAX_SPATIAL_AXES:
+        return _by_transforms(x, weight, pads, group)
+    if not all(map(is_concrete_int, pads)):
+        x, pads = functional.pad(x, torch_padding(pads)), [0] * len(pads)
+    sizes = conv_output_sizes(x.shape[2:], weight.shape[2:], pads)
+    shape = [x.shape[0], weight.shape[0], *sizes]
+    fixed = int(size_formula(group).as_coeff_Mul()[0])
+    attributes = FFT_CONV.node_attributes(pads=[int(pad) for pad in pads], group=fixed)
+    if is_concrete_int(group):
+        return onnx_node(f"{DOMAIN}::{FFT_CONV.name}", [x, weight], attributes, shape)
+
+    # Each batch item has its own kernel. `group` is an attribute, so its dynamic factor is a loop.
+    count, inputs, outputs = group // fixed, weight.shape[1] * fixed, weight.shape[0] // group * fixed
+    operands = [x.unflatten(1, (count, inputs)).transpose(0, 1), weight.unflatten(0, (count, outputs))]
+    each = onnx_node(f"{DOMAIN}::{FFT_CONV_EACH}", operands, attributes, [count, shape[0], outputs, *sizes])
+    return each.transpose(0, 1).reshape(shape)
+
+
+def _by_transforms(x: Tensor, weight: Tensor, pads: Sequence[int], group: int) -> Tensor:
+    """For more axes than FftConv has."""
+    rank, axes = x.ndim - 2, list(range(2, x.ndim))
+    padded = functional.pad(x.float(), torch_padding(pads))
+    lengths = [fast_length(size) if isinstance(size, int) else size for size in padded.shape[2:]]
+    signal, filters = (lower_transform(t, axes, lengths, False, "output", 0).pair() for t in (padded, weight.float()))
+    bins = signal.shape[2:]
+    signal = signal.map(lambda part: part.flatten(2).unflatten(1, (group, 1, weight.shape[1])))
+    filters = filters.conj().map(lambda part: part.flatten(2).unflatten(0, (group, weight.shape[0] // group)))
+    product = (signal * filters).map(lambda part: part.sum(3).reshape(x.shape[0], weight.shape[0], *bins))
+    y: Tensor = lower_transform(product, axes, lengths, True, "input", 1)
+    crops = [conv_output_size(padded.shape[axis], weight.shape[axis], 0, 0) - y.shape[axis] for axis in axes]
+    return functional.pad(y, torch_padding([0] * rank + crops)).to(x.dtype)
+
+
+def _atan2(y: Tensor, x: Tensor) -> Tensor:
+    dtype = torch.result_type(y, x)
+    angle = Pair(x.float(), y.float()).angle()
+    return angle.to(dtype) if dtype.is_floating_point else angle
+
+
+def _slice(x: Tensor, axis: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> Tensor:
+    """PyTorch treats a cut to a dynamic length differently when it keeps everything, and would bar one case."""
+    if not (
+        isinstance(end, torch.SymInt)
+        and statically_known_true(end >= 0)
+        and (start is None or statically_known_true(start == 0))
+        and step == 1
+    ):
+        return torch.ops.aten.slice.Tensor(x, axis, start, end, step)  # type: ignore[no-any-return]
+    shape = [torch.sym_min(size, end) if index == axis % x.ndim else size for index, size in enumerate(x.shape)]
+    limits = [torch.full((1,), number, dtype=torch.int64) for number in (0, end, axis)]
+    return onnx_node("Slice", [x, *limits], {}, shape)
+
+
+RULES: dict[Any, Callable[..., Any]] = {
+    torch.ops.blockwave.fft_conv.default: lower_fft_conv,
+    TRANSFORM_OP: lower_transform,
+    space_to_depth_op: lower_space_to_depth,
+    depth_to_space_op: lower_depth_to_space,
+    torch.ops.aten.pixel_unshuffle.default: lambda x, side: lower_space_to_depth(x, (side, side), "crd", False),
+    torch.ops.aten.atan2.default: _atan2,
+    torch.ops.aten.arctan2.default: _atan2,
+    torch.ops.aten.slice.Tensor: _slice,
+    # A rule's result may have other strides than what it replaces.
+    torch.ops.aten.view.default: torch.reshape,
+    UNSAFE_VIEW.default: torch.reshape,
+    # The imaginary part of a conjugate is a view with a change of sign pending.
+    LAZY_NEGATION.default: torch.neg,
+    torch.ops.aten.resolve_neg.default: lambda x: x,
+}

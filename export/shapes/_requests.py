@@ -1,0 +1,118 @@
+"""Reads `dynamic_shapes` into one request for each axis that is to be dynamic."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import sympy
+from torch import nn
+from torch.export import Dim
+
+from blockwave.errors import InputError
+from blockwave.export.naming import parameter_positions
+from blockwave.torch_calls import ModelCall
+from blockwave.trees import children
+
+
+@dataclass(frozen=True)
+class AxisRequest:
+    """One axis of one input. Bounds are None unless the caller gave them."""
+
+    input: int
+    axis: int
+    size: int
+    label: str
+    name: str
+    named: bool = False
+    optional: bool = False
+    minimum: int | None = None
+    maximum: int | None = None
+    # For a derived axis such as 2 * n + 1: the root's name, the factor and the offset.
+    derived: tuple[str, int, int] | None = None
+
+
+def requested_axes(dynamic_shapes: Any, model: nn.Module, call: ModelCall, names: Sequence[str]) -> list[AxisRequest]:
+    if hasattr(dynamic_shapes, "dynamic_shapes"):  # a ShapesCollection, or AdditionalInputs
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(model, call.arguments)
+    if dynamic_shapes is None:
+        return []
+    per_argument = _per_argument(dynamic_shapes, model, call)
+    requests = []
+    for index, (path, tensor) in enumerate(zip(call.paths, call.tensors, strict=True)):
+        spec = _follow(per_argument, call.arguments, path, names[index])
+        for axis, dim in _per_axis(spec, tensor.ndim, names[index]).items():
+            if request := _request(dim, index, names[index], axis, tensor.shape[axis]):
+                requests.append(request)
+    return requests
+
+
+def _per_argument(spec: Any, model: nn.Module, call: ModelCall) -> list[Any]:
+    parameters = inspect.signature(model.forward).parameters
+    positions = parameter_positions(model, call)
+    if isinstance(spec, tuple | list):
+        if len(spec) == len(call.arguments) != len(positions):
+            return list(spec)
+        if len(spec) != len(positions):
+            raise InputError(f"dynamic_shapes has {len(spec)} entries, but there are {len(positions)} arguments")
+        spec = dict(zip(positions, spec, strict=True))
+    if not isinstance(spec, Mapping) or not set(spec) <= set(positions):
+        raise InputError(f"dynamic_shapes must be a tuple, or a dict with keys among {list(positions)}")
+    entries: list[Any] = []
+    for name, taken in positions.items():
+        entry = spec.get(name)
+        variadic = parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
+        spread = variadic and isinstance(entry, tuple | list) and len(entry) == len(taken)
+        entries += entry if spread else [entry] * len(taken)  # type: ignore[arg-type]
+    return entries
+
+
+def _follow(spec: Any, value: Any, path: Sequence[Any], name: str) -> Any:
+    """The part of `spec` at a tensor's place. As in torch.export, a list can stand for a dataclass."""
+    for key in path:
+        if spec is None:
+            return None
+        parts = children(value) or {}
+        if isinstance(spec, Mapping) and set(spec) <= set(parts):
+            spec = spec.get(key)
+        elif isinstance(spec, tuple | list) and len(spec) == len(parts):
+            spec = spec[list(parts).index(key)]
+        else:
+            raise InputError(f"dynamic_shapes is not nested as the arguments are, at '{name}'")
+        value = parts[key]
+    return spec
+
+
+def _per_axis(spec: Any, rank: int, name: str) -> dict[int, Any]:
+    if spec is None:
+        return {}
+    if isinstance(spec, tuple | list) and len(spec) == rank:
+        return dict(enumerate(spec))
+    if isinstance(spec, Mapping) and all(isinstance(axis, int) and -rank <= axis < rank for axis in spec):
+        return dict(sorted(((axis % rank, dim) for axis, dim in spec.items()), key=lambda pair: pair[0]))
+    raise InputError(f"dynamic_shapes gives {spec!r} for '{name}', which has {rank} axes")
+
+
+def _request(dim: Any, index: int, input_name: str, axis: int, size: int) -> AxisRequest | None:
+    label = f"axis {axis} of '{input_name}'"
+    place = (index, axis, size, label)
+    if dim is None or dim == size or getattr(dim, "type", None) is Dim.STATIC.type:
+        return None
+    if isinstance(dim, str):
+        request = AxisRequest(*place, name=dim, named=True)
+    elif isinstance(dim, Dim | type(Dim.AUTO)):
+        minimum = int(dim.min) if dim.min is not None and dim.min > 1 else None
+        maximum = int(dim.max) if dim.max is not None and dim.max < 2**62 else None
+        named = isinstance(dim, Dim)
+        derived = None
+        if root := getattr(dim, "root", None):
+            offset = int(dim.fn(sympy.Integer(0)))  # type: ignore[union-attr]
+            derived = (root.__name__, int(dim.fn(sympy.Integer(1))) - offset, offset)  # type: ignore[union-attr]
+        name = dim.__name__ if isinstance(dim, Dim) and not derived else f"{input_name}_{axis}"
+        optional = getattr(dim, "type", None) is Dim.AUTO.type
+        request = AxisRequest(*place, name, named and not derived, optional, minimum, maximum, derived)
+    else:
+        raise InputError(f"dynamic_shapes gives {dim!r} for {label}, which has size {size}")
+    if not (request.minimum or 1) <= size <= (request.maximum or size):
+        raise InputError(f"{label} has size {size} in the example, which is outside its dynamic range")
+    return request

@@ -1,0 +1,37 @@
+"""Arithmetic on sizes that may be symbolic."""
+
+from typing import Any
+
+from blockwave.errors import InputError
+from blockwave.torch_internals import size_in_example
+
+
+def usual_size(size: Any) -> Any:
+    """Its value in the example, found without adding a guard."""
+    if (value := size_in_example(size)) is None:
+        raise InputError("a size here depends on the values in a tensor")
+    return value
+
+
+def is_open_end(end: object) -> bool:
+    """A captured graph writes the missing end of a slice as None, or as the largest integer."""
+    return end is None or (isinstance(end, int) and end >= 2**62)
+
+
+def slice_range(size: int, start: int | None, end: int | None) -> tuple[int, int]:
+    """A slice's start and count. On a dynamic size, which way each bound falls becomes a condition."""
+
+    def bound(index: int | None, default: int) -> int:
+        if index is None or is_open_end(index):
+            return default
+        index = index + size if index < 0 else index
+        return 0 if index < 0 else size if index > size else index
+
+    first, last = bound(start, 0), bound(end, size)
+    return first, last - first if last >= first else 0
+
+
+def assume(condition: bool) -> None:
+    """For a condition that holds in the example. On dynamic sizes, the file is then valid only where it holds."""
+    if not condition:
+        raise AssertionError("an assumption about sizes does not hold in the example")

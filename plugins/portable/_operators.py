@@ -1,0 +1,40 @@
+"""Replaces blockwave's operators in a whole model."""
+
+from collections.abc import Collection, Mapping
+
+import onnx_ir as ir
+from onnx_ir.passes import common
+
+from blockwave.errors import InputError
+from blockwave.graph import PORTABLE_KEY
+from blockwave.graph.editing import ConstantPool, NodeReplacement, nodes_of_operators
+from blockwave.ops import DOMAIN, FFT_CONV, OPERATORS
+from blockwave.plugins.portable.conv import replace_fft_conv
+
+LEAST_OPSET = 14
+# Every operator must be here, because this form is what runs where no back end has it.
+LOWERINGS = {FFT_CONV.name: replace_fft_conv}
+
+
+def lower_operators(model: ir.Model, usual_sizes: Mapping[str, int], keep: Collection[str] = ()) -> None:
+    """Replace each of blockwave's operators, but for those in `keep`, with standard nodes.
+
+    `usual_sizes` gives the dynamic axes the sizes to plan for. The result works at any size.
+    """
+    common.InlinePass(lambda function: function.domain != DOMAIN)(model)
+    names = set(OPERATORS) - set(keep)
+    if not (nodes := nodes_of_operators(model, names)):
+        return
+    if model.opset_imports.get("", 0) < LEAST_OPSET:
+        raise InputError(f"the portable form needs ONNX opset {LEAST_OPSET} or later")
+    operands = [value for node in nodes for value in node.inputs if value is not None]
+    if any(value.shape is None or value.dtype is None for value in operands):
+        common.ShapeInferencePass(check_type=False, strict_mode=False)(model)
+    constants = ConstantPool(model)
+    for node in nodes_of_operators(model, names):
+        LOWERINGS[node.op_type](NodeReplacement(node, constants, usual_sizes), node)
+    common.RemoveUnusedNodesPass()(model)
+    common.RemoveUnusedFunctionsPass()(model)
+    if not nodes_of_operators(model):
+        model.opset_imports.pop(DOMAIN, None)
+    model.metadata_props[PORTABLE_KEY] = "1"

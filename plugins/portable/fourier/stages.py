@@ -1,0 +1,180 @@
+"""The discrete Fourier transform of one axis, as one matrix product for each factor of its length.
+
+Position and frequency are written in digits, one for each factor. A stage turns one digit of
+position into one of frequency, most significant position first, and its matrix holds the twiddles.
+Nothing is reordered: the frequency's least significant digit comes out first.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from blockwave.graph.editing import Builder, Size, ceil_div, product
+from blockwave.plugins.portable.labelled import Label, LabelledTensor, contract
+
+PART = "part"
+NEW_PART, NEW_DIGIT = "new part", "new digit"
+
+# A complex value z is held as real planes along the axis PART. Plane i holds Re(z * MAKE[i]), and z is got back as
+# the sum of plane i times READ[i]. The usual two planes are the real and the imaginary part.
+MAKE_REAL = READ_REAL = np.array([1.0])
+MAKE_PAIR, READ_PAIR = np.array([1, -1j]), np.array([1, 1j])
+# In these three planes, a complex product is one elementwise Mul.
+MAKE_TRIPLE = np.exp(1j * np.pi * np.arange(3) / 3)
+READ_TRIPLE = 4 / 3 * MAKE_TRIPLE**-2
+
+_RADICES: tuple[tuple[int, ...], ...] = (
+    (),
+    (8,),
+    (16,),
+    (32,),
+    (64,),
+    (16, 16),
+    (32, 16),
+    (32, 32),
+    (16, 16, 16),
+    (32, 32, 16),
+    (32, 32, 32, 16),
+)
+_LARGEST_FIRST_FACTOR = 512
+
+
+@dataclass(frozen=True)
+class StagedTransform:
+    """Along `axis`, whose digits have the labels (axis, 0), (axis, 1) and so on.
+
+    With `odd`, frequencies are halves of odd numbers. A real signal's spectrum is then exactly
+    the first half of the first digit, and products of spectra wrap around with a change of sign.
+    """
+
+    axis: Label
+    factors: tuple[Size, ...]
+    odd: bool = False
+
+    @property
+    def length(self) -> Size:
+        return product(self.factors)
+
+    @property
+    def digits(self) -> list[Label]:
+        return [(self.axis, level) for level in range(len(self.factors))]
+
+    @property
+    def granule(self) -> int:
+        """What one step of the first digit is worth. Signals come and go in multiples of this."""
+        granule = product(self.factors[1:])
+        assert isinstance(granule, int)
+        return granule
+
+    def in_digits(self, count: Size) -> dict[Label, Size]:
+        return dict(zip(self.digits, [count // self.granule, *self.factors[1:]], strict=True))
+
+    def in_granules(self, size: Size) -> Size:
+        return ceil_div(size, self.granule) * self.granule
+
+    def spread(self, data: LabelledTensor) -> LabelledTensor:
+        """Pad the axis to whole granules, and write its positions in digits."""
+        size = self.in_granules(data.sizes.get(self.axis, 1))
+        return data.pad({self.axis: (0, size)}).split(self.axis, self.in_digits(size))
+
+    def forward(
+        self,
+        data: LabelledTensor,
+        home: Sequence[Label],
+        make: np.ndarray = MAKE_PAIR,
+        *,
+        sign: int = -1,
+        start: Size = 0,
+        scale: LabelledTensor | float = 1.0,
+        last_digit: Size | None = None,
+        part_first: bool = False,
+    ) -> LabelledTensor:
+        """`start` is the position of the first sample, and `last_digit` keeps only the lowest frequencies."""
+        for level, digit in enumerate(self.digits):
+            last = level == len(self.factors) - 1
+            count = self.factors[level] // (2 if self.odd and level == 0 else 1)
+            frequencies = LabelledTensor.counting(data.graph, NEW_DIGIT, last_digit if last and last_digit else count)
+            turns = self._turns(
+                data, level, frequencies, LabelledTensor.counting(data.graph, digit, data.sizes.get(digit, 1)), start
+            )
+            read = planes_of(data)
+            matrix = rotations(turns, self.length * 2, sign, read, make if last else MAKE_PAIR, scale if last else 1.0)
+            data = apply(data, matrix, digit, home, part_first and last)
+        return data
+
+    def inverse(
+        self, data: LabelledTensor, home: Sequence[Label], count: Size, read: np.ndarray, make: np.ndarray
+    ) -> LabelledTensor:
+        """The first `count` samples, unscaled. This undoes `forward`'s order of digits."""
+        for level, (digit, size) in reversed(list(enumerate(self.in_digits(count).items()))):
+            frequencies = LabelledTensor.counting(data.graph, digit, data.sizes.get(digit, 1))
+            turns = self._turns(data, level, frequencies, LabelledTensor.counting(data.graph, NEW_DIGIT, size), 0)
+            matrix = rotations(turns, self.length * 2, 1, read, MAKE_PAIR if level else make, 1.0)
+            data, read = apply(data, matrix, digit, home, part_first=True), READ_PAIR
+        return data
+
+    def _turns(
+        self, data: LabelledTensor, level: int, frequencies: LabelledTensor, positions: LabelledTensor, start: Size
+    ) -> LabelledTensor:
+        """Twice frequency times position, as far as this stage knows them. Integers keep it exact."""
+        known = frequencies = frequencies.combine("Mul", product(self.factors[:level]) * 2)
+        for earlier, digit in enumerate(self.digits[:level]):
+            steps = LabelledTensor.counting(
+                data.graph, digit, data.sizes.get(digit, 1), product(self.factors[:earlier]) * 2
+            )
+            known = known.combine("Add", steps)
+        if self.odd:
+            known = known.combine("Add", 1)
+        turns = positions.combine("Mul", product(self.factors[level + 1 :])).combine("Mul", known)
+        return turns if start == 0 else turns.combine("Add", (frequencies if level else known).combine("Mul", start))
+
+
+def rotations(
+    turns: LabelledTensor, period: Size, sign: int, read: np.ndarray, make: np.ndarray, scale: LabelledTensor | float
+) -> LabelledTensor:
+    """The real matrix that multiplies by scale * exp(sign * 2 pi i * turns / period), from planes to planes."""
+    graph = turns.graph
+    # Angles stay within a half turn of 0, where float32 has the most digits.
+    centred = turns.combine("Add", period // 2).combine("Mod", period).combine("Sub", period // 2).to_float()
+    angles = centred.combine("Mul", reciprocal(graph, period).combine("Mul", sign * 2 * math.pi))
+    # The sine of a half turn is made exactly 0, so that a real bin has no stray imaginary part to flip its angle.
+    off_half = (
+        centred.combine("Mul", 2.0)
+        .combine("Add", LabelledTensor(graph, graph.scalar(period), {}).to_float())
+        .map("Sign")
+    )
+    mixed = np.multiply.outer(make, read)
+    cosine, sine = (
+        wave.combine("Mul", _planes(graph, part).combine("Mul", scale))
+        for wave, part in ((angles.map("Cos"), mixed.real), (angles.map("Sin").combine("Mul", off_half), mixed.imag))
+    )
+    return cosine.combine("Sub", sine)
+
+
+def apply(
+    data: LabelledTensor, matrix: LabelledTensor, digit: Label, home: Sequence[Label], part_first: bool
+) -> LabelledTensor:
+    """Which side of the digit PART ends on decides whether the next stage needs a transpose."""
+    into = [NEW_PART, NEW_DIGIT] if part_first else [NEW_DIGIT, NEW_PART]
+    beside = [label for known in home for label in ([PART, digit] if known == digit else [known])]
+    return contract(data, matrix, [PART, digit], into, beside).rename({NEW_PART: PART, NEW_DIGIT: digit})
+
+
+def reciprocal(graph: Builder, size: Size) -> LabelledTensor:
+    return LabelledTensor(graph, graph.op("Div", np.array(1.0), graph.to_float(graph.scalar(size))), {})
+
+
+def planes_of(data: LabelledTensor) -> np.ndarray:
+    return READ_PAIR if PART in data.labels else READ_REAL
+
+
+def _planes(graph: Builder, values: np.ndarray) -> LabelledTensor:
+    return LabelledTensor(graph, values, {NEW_PART: values.shape[0], PART: values.shape[1]})
+
+
+def radices_for(length: int) -> list[tuple[int, ...]]:
+    """The lists of later factors that suit a transform of about this length. The first factor makes up the rest."""
+    fitting = [rest for rest in _RADICES if not rest or length >= 6 * math.prod(rest)]
+    return [rest for rest in fitting if length <= _LARGEST_FIRST_FACTOR * math.prod(rest)] or fitting[-1:]

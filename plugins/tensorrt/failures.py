@@ -1,0 +1,74 @@
+"""Carries failures across TensorRT, which prints a callback's exception and may then report success."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import ParamSpec, TypeVar
+
+from blockwave.errors import BlockwaveError, summarize
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+@dataclass
+class FailureLog:
+    """What went wrong inside TensorRT during one call."""
+
+    context: str
+    exceptions: list[tuple[str, BaseException]] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
+
+    def error(self, fallback: str) -> BlockwaveError:
+        """For a call that says it failed. TensorRT's first logged error is the nearest to the cause."""
+        return BlockwaveError(f"{self.context}: {' '.join(next(iter(self.messages), fallback).split())}")
+
+
+_logs: dict[int, FailureLog] = {}
+
+
+def _active_logs() -> list[FailureLog]:
+    """This thread's log. A builder also calls back from threads of its own, whose failures go to every log."""
+    own = _logs.get(threading.get_ident())
+    return [own] if own else list(_logs.values())
+
+
+def note(message: str) -> None:
+    for log in _active_logs():
+        log.messages.append(message)
+
+
+def any_raised() -> bool:
+    return any(log.exceptions for log in _active_logs())
+
+
+def recorded(callback: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Decorates a callback, so that its exception is kept for `watching` to raise."""
+
+    @functools.wraps(callback)
+    def recording(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        try:
+            return callback(*args, **kwargs)
+        except BaseException as error:
+            for log in _active_logs():
+                log.exceptions.append((callback.__name__, error))
+            raise
+
+    return recording
+
+
+@contextmanager
+def watching(context: str) -> Iterator[FailureLog]:
+    """Raise at the end of the block if a callback raised in it, whatever TensorRT returned."""
+    log = _logs[threading.get_ident()] = FailureLog(context)
+    try:
+        yield log
+    finally:
+        del _logs[threading.get_ident()]
+        if log.exceptions:
+            name, error = log.exceptions[0]
+            if not isinstance(error, Exception):
+                raise error
+            raise BlockwaveError(f"{context}: the callback {name} failed: {summarize(error)}") from error

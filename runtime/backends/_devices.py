@@ -1,0 +1,44 @@
+"""Asks the NVIDIA driver itself, because libraries list CUDA as available where it is not."""
+
+import ctypes
+import functools
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from blockwave.errors import InputError, UnavailableError
+
+
+@functools.cache
+def gpu_count() -> int:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return 0
+    count = ctypes.c_int()
+    return 0 if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) else count.value
+
+
+def require_gpu(purpose: str) -> None:
+    if not gpu_count():
+        raise UnavailableError(f"{purpose} needs an NVIDIA GPU and its driver, and this machine shows none")
+
+
+def current_gpu() -> int:
+    """torch's current device if the caller uses torch's CUDA, and otherwise the first."""
+    torch = sys.modules.get("torch")
+    return int(torch.cuda.current_device()) if torch and torch.cuda.is_initialized() else 0
+
+
+def on_gpu(index: int) -> AbstractContextManager[object]:
+    """Each thread has its own current device. Without torch's CUDA, every session is on the first."""
+    torch = sys.modules.get("torch")
+    return torch.cuda.device(index) if torch and torch.cuda.is_initialized() else nullcontext()
+
+
+def await_torch(device: Any, session_gpu: int) -> None:
+    """Back ends run on streams of their own, which would not wait for torch's."""
+    if device.type == "cuda":
+        if device.index != session_gpu:
+            raise InputError(f"the inputs are on {device}, but the session is on cuda:{session_gpu}")
+        sys.modules["torch"].cuda.current_stream(device).synchronize()

@@ -1,0 +1,172 @@
+"""From an ONNX file to a TensorRT engine and its manifest."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from blockwave.errors import BlockwaveError, InputError, explained
+from blockwave.files import StrPath, file_digest, replacing
+from blockwave.graph import (
+    all_nodes,
+    check_constant_inputs,
+    implementation_of,
+    model_digest,
+    operator_nodes,
+    read_model,
+)
+from blockwave.plugins.tensorrt import failures, register
+from blockwave.plugins.tensorrt.bindings import import_tensorrt, logger, require_plugin_parsing
+from blockwave.runtime.backends._manifest import Manifest
+from blockwave.runtime.backends._optimization_profile import Shapes, profile_shapes, with_profile
+from blockwave.signature import Signature, graph_shape, read_signature
+
+Progress = Callable[[str, int, int], None]
+
+
+def build_engine(
+    onnx_path: StrPath,
+    engine_path: StrPath,
+    shapes: Shapes | None = None,
+    *,
+    tf32: bool = False,
+    timing_cache: StrPath | None = None,
+    progress: Progress | None = None,
+) -> None:
+    """Build a TensorRT engine, in the precision of the ONNX file.
+
+    Args:
+        onnx_path: The ONNX file.
+        engine_path: The engine to write. Its manifest, `<engine_path>.json`, goes beside it.
+        shapes: The optimization profile: each dynamic input's (smallest, usual, largest) shape, by name. An axis that
+            was exported with an upper bound needs none.
+        tf32: Let float32 products keep only three digits, for speed.
+        timing_cache: A file that makes later builds quicker. It is made if it does not exist.
+        progress: Called with a phase's name, the steps done and the steps in all.
+
+    Raises:
+        InputError: If the file cannot be read, or `shapes` does not fit it.
+        UnavailableError: If TensorRT is not installed.
+        BlockwaveError: If TensorRT cannot build the model. An earlier engine is then kept.
+    """
+    source, engine = Path(onnx_path), Path(engine_path)
+    if source.resolve() == engine.resolve():
+        raise InputError(f"the engine would replace its own source, {source}")
+    model = read_model(source)
+    check_constant_inputs(model)
+    _refuse_misread_nodes(model)
+    signature = with_profile(read_signature(model), shapes or {})
+    trt = import_tensorrt()
+
+    with replacing(engine) as staged, failures.watching(f"TensorRT cannot build {source}") as failure_log:
+        builder = trt.Builder(logger())
+        network, _parser = parse_network(builder, source, len(operator_nodes(model)), failure_log)
+        config = _configure(builder, signature, tf32)
+        cache = _attach_timing_cache(config, timing_cache)
+        monitor = config.progress_monitor = _monitor(progress or (lambda phase, done, total: None))
+        plan = builder.build_serialized_network(network, config)
+        del monitor  # held until here, because the config does not keep it alive
+        if plan is None:
+            raise failure_log.error("the builder gave no reason")
+        staged.write_bytes(plan)
+        Manifest(
+            package=trt.__name__,
+            package_version=trt.__version__,
+            engine_sha256=file_digest(staged),
+            onnx_sha256=model_digest(source),
+            implementation=implementation_of(model, "plugin"),
+            plugin_layers=count_plugin_layers(network),
+            tf32=tf32,
+            signature=signature,
+        ).write(staged)
+    if timing_cache is not None and cache is not None:
+        with replacing(timing_cache) as staged:
+            staged.write_bytes(cache.serialize())
+
+
+def _refuse_misread_nodes(model: onnx.ModelProto) -> None:
+    for node in all_nodes(model):
+        if node.op_type == "SpaceToDepth" and any(a.name == "mode" and a.s == b"CRD" for a in node.attribute):
+            raise InputError(
+                f"TensorRT would read SpaceToDepth node '{node.name}' in DCR order, not its CRD; "
+                "`blockwave optimize` rewrites it"
+            )
+
+
+def parse_network(builder: Any, source: Path, operator_count: int, failure_log: failures.FailureLog) -> tuple[Any, Any]:
+    """The network, and the parser, which owns its weights."""
+    trt = import_tensorrt()
+    if operator_count:
+        register()
+        require_plugin_parsing()
+    # TensorRT 11 is always strongly typed, and may drop the flag.
+    flag = getattr(trt.NetworkDefinitionCreationFlag, "STRONGLY_TYPED", None)
+    network = builder.create_network(0 if flag is None else 1 << int(flag))
+    parser = trt.OnnxParser(network, logger())
+    if not parser.parse_from_file(str(source)):
+        failure_log.messages[:0] = [_describe(parser.get_error(index)) for index in range(parser.num_errors)]
+        raise failure_log.error("the parser gave no reason")
+    if count_plugin_layers(network) < operator_count:
+        raise BlockwaveError(
+            f"{failure_log.context}: it made direct convolutions of blockwave's nodes, "
+            "as it does where a node lacks the attribute plugin_namespace; export the model again"
+        )
+    return network, parser
+
+
+def _describe(error: Any) -> str:
+    if error.node_operator() in ("Scan", "Loop") and import_tensorrt().__name__ == "tensorrt_rtx":
+        return "TensorRT-RTX has no loops; where each batch item has its own kernel, export a static batch"
+    return f"{error.node_operator()} node '{error.node_name()}': {error.desc()}"
+
+
+def count_plugin_layers(network: Any) -> int:
+    return sum(network.get_layer(i).type == import_tensorrt().LayerType.PLUGIN_V3 for i in range(network.num_layers))
+
+
+def _configure(builder: Any, signature: Signature, tf32: bool) -> Any:
+    config = builder.create_builder_config()
+    (config.set_flag if tf32 else config.clear_flag)(import_tensorrt().BuilderFlag.TF32)
+    if ranges := profile_shapes(signature):
+        profile = builder.create_optimization_profile()
+        for spec in (spec for spec in signature.inputs if spec.name in ranges):
+            profile.set_shape(spec.name, *(graph_shape(spec, shape) for shape in ranges[spec.name]))
+        config.add_optimization_profile(profile)
+    return config
+
+
+def _attach_timing_cache(config: Any, path: StrPath | None) -> Any:
+    # TensorRT-RTX picks its kernels when an engine is opened, so a build has nothing to time.
+    if path is None or import_tensorrt().__name__ == "tensorrt_rtx":
+        return None
+    with explained(f"cannot read {path}"):
+        stored = Path(path).read_bytes() if Path(path).exists() else b""
+    # A cache from another GPU or version is only out of date, so it starts again.
+    for content in (stored, b""):
+        cache = config.create_timing_cache(content)
+        if cache is not None and config.set_timing_cache(cache, ignore_mismatch=False):
+            return cache
+    return None
+
+
+def _monitor(progress: Progress) -> Any:
+    """Also lets Ctrl-C stop a build, because Python sees a signal only while it runs."""
+    totals: dict[str, int] = {}
+
+    class Monitor(import_tensorrt().IProgressMonitor):  # type: ignore[misc]
+        @failures.recorded
+        def phase_start(self, phase: str, parent: str | None, steps: int) -> None:
+            totals[phase] = steps
+            progress(phase, 0, steps)
+
+        @failures.recorded
+        def step_complete(self, phase: str, step: int) -> bool:
+            progress(phase, step + 1, totals[phase])
+            return not failures.any_raised()
+
+        @failures.recorded
+        def phase_finish(self, phase: str) -> None:
+            progress(phase, totals[phase], totals[phase])
+
+    return Monitor()

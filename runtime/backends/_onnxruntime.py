@@ -1,0 +1,134 @@
+"""Sessions on ONNX Runtime's CPU and CUDA providers."""
+
+import functools
+import re
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from blockwave.errors import BlockwaveError, InputError, UnavailableError, explained, internal, summarize
+from blockwave.graph import implementation_of, operators_in, read_model
+from blockwave.plugins import cpu
+from blockwave.runtime.backends._devices import await_torch, current_gpu, require_gpu
+from blockwave.runtime.session import Origin, Session
+from blockwave.signature import Signature, read_signature, usual_sizes
+
+_CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+_FATAL_MESSAGES_ONLY = 4
+
+
+@contextmanager
+def _translated(context: str, kind: type[BlockwaveError]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        reason = re.sub(r"^\[ONNXRuntimeError\] : \d+ : [A-Z_]+ : ", "", summarize(error))
+        raise kind(f"{context}: {reason}") from error
+
+
+def native_operators(device: str) -> set[str]:
+    """Those of blockwave's operators that ONNX Runtime has a kernel for, on "cpu" or "cuda". The others are lowered."""
+    return set(cpu.IMPLEMENTED_OPERATORS) if device == "cpu" and cpu.is_compiled() else set()
+
+
+@functools.cache
+def _warn_once_of_missing_kernel() -> None:
+    warnings.warn(
+        "blockwave's native kernel was not compiled, so the CPU runs the portable form, which is several times "
+        "slower; install g++ or clang++, then reinstall blockwave",
+        RuntimeWarning,
+        stacklevel=1,
+    )
+
+
+def _write_lowered(path: Path, signature: Signature, keep: set[str], folder: Path) -> Path:
+    import onnx_ir as ir
+
+    from blockwave.plugins.portable import lower_operators
+
+    with explained(f"cannot read {path}"):
+        model = ir.load(path, format="protobuf")
+        ir.external_data.load_to_model(model)
+    with internal(f"cannot make the portable form of {path}"):
+        lower_operators(model, usual_sizes(signature.axes), keep)
+        ir.save(model, folder / "model.onnx", external_data="weights", size_threshold_bytes=1 << 20)
+    return folder / "model.onnx"
+
+
+class OnnxRuntimeSession(Session):
+    def __init__(self, path: Path, backend: str, threads: int | None) -> None:
+        import onnxruntime
+
+        model = read_model(path)
+        signature = read_signature(model)
+        if any(spec.dtype == "bfloat16" for spec in (*signature.inputs, *signature.outputs)):
+            raise UnavailableError(f"{path} is in bfloat16, which only TensorRT runs; export it in float16 or float32")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads or 0
+        # Every error is raised, so logging it too would only repeat it.
+        options.log_severity_level = _FATAL_MESSAGES_ONLY
+        # A memory pattern is kept for every input shape ever seen.
+        options.enable_mem_pattern = not signature.axes
+
+        self._gpu = current_gpu()
+        providers: list[Any] = [_CPU]
+        if backend == "cuda":
+            require_gpu("the cuda back end")
+            if _CUDA not in onnxruntime.get_available_providers():
+                raise UnavailableError("the cuda back end needs onnxruntime-gpu in place of onnxruntime")
+            onnxruntime.preload_dlls()
+            providers.insert(0, (_CUDA, {"device_id": self._gpu, "use_tf32": 0}))
+
+        used, native = operators_in(model), native_operators(backend)
+        implementation = implementation_of(model, "native" if used & native else "portable")
+        source = path
+        if used & native:
+            cpu.instruction_set()  # raises if BLOCKWAVE_CPU_ISA names one that this CPU lacks
+            options.register_custom_ops_library(str(cpu.library_path()))
+        if used - native:
+            if backend == "cpu" and not cpu.is_compiled():
+                _warn_once_of_missing_kernel()
+            # The session may map the weights from their file, so the folder lives as long as it does.
+            self._folder = tempfile.TemporaryDirectory(prefix="blockwave-")
+            source = _write_lowered(path, signature, native, Path(self._folder.name))
+
+        with _translated(f"ONNX Runtime cannot load {path}", InputError):
+            self._session = onnxruntime.InferenceSession(source, options, providers, enable_fallback=False)
+        # Where CUDA fails to start, ONNX Runtime carries on with the CPU and raises nothing.
+        if backend == "cuda" and _CUDA not in self._session.get_providers():
+            raise UnavailableError(
+                "ONNX Runtime could not start CUDA; install the CUDA and cuDNN that it was built for"
+            )
+        super().__init__(backend, implementation, Origin(signature, path.absolute()))
+
+    def _run_on_host(self, feeds: dict[str, np.ndarray]) -> Sequence[np.ndarray]:
+        with _translated("the run failed", BlockwaveError):
+            results: list[np.ndarray] = self._session.run(None, feeds)
+        return results
+
+    def _run_on_device(self, feeds: dict[str, Any], device: Any) -> Sequence[Any]:
+        from torch.utils.dlpack import from_dlpack
+
+        await_torch(device, self._gpu)
+        binding, place = self._session.io_binding(), (device.type, device.index or 0)
+        for name, tensor in feeds.items():
+            dtype = np.dtype(str(tensor.dtype).removeprefix("torch."))
+            binding.bind_input(name, *place, dtype, tuple(tensor.shape), tensor.data_ptr())
+        for spec in self.outputs:
+            binding.bind_output(spec.name, *place)
+        with _translated("the run failed", BlockwaveError):
+            self._session.run_with_iobinding(binding)
+        binding.synchronize_outputs()
+        # Copied to torch's memory: ONNX Runtime would reuse its own without waiting for torch's streams.
+        borrowed = [from_dlpack(value) for value in binding.get_outputs()]
+        results = [  # DLPack carries bool as uint8
+            tensor.bool().clone() if spec.dtype == "bool" else tensor.clone()
+            for spec, tensor in zip(self.outputs, borrowed, strict=True)
+        ]
+        await_torch(device, self._gpu)
+        return results

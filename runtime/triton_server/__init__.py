@@ -1,0 +1,1 @@
+"""Serving with Triton Inference Server: `repository` writes models, and `python_backend` runs them."""

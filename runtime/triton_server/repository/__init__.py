@@ -1,0 +1,6 @@
+"""Writes Triton model repositories."""
+
+from blockwave.runtime.triton_server.repository._config import Settings
+from blockwave.runtime.triton_server.repository._versions import add_version, server_command
+
+__all__ = ["Settings", "add_version", "server_command"]

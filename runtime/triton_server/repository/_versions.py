@@ -1,0 +1,236 @@
+"""Adds a version of a model to a Triton Inference Server repository."""
+
+import copy
+import re
+import shlex
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from blockwave.errors import BlockwaveError, InputError, UnavailableError, explained
+from blockwave.files import flush_to_disk, locked, remove_abandoned, scratch_in
+from blockwave.plugins import cpu
+from blockwave.runtime.backends import load
+from blockwave.runtime.session import Session
+from blockwave.runtime.triton_server.repository import _config as configs
+from blockwave.runtime.triton_server.repository._batching import batch_axis, rows_mix, sample_shapes
+from blockwave.runtime.triton_server.repository._config import CONFIG_FILE, Config, Settings
+from blockwave.runtime.triton_server.repository._model_files import ModelFiles, write_version
+from blockwave.signature import Signature
+
+# In the repository's top folder, and found by name, so that a repository can be moved or mounted.
+LIBRARY_FILE = "libblockwave_ort.so"
+_DEFAULT_DEVICES = {"python": None, "onnxruntime": "cpu", "tensorrt": "gpu"}
+_UNBOUNDED_MAX_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Version:
+    folder: Path
+    config: Config
+    notes: list[str]
+
+
+def add_version(model: Path, repository: Path, name: str | None = None, settings: Settings | None = None) -> Version:
+    """A server that watches `repository` sees all of the new version, or none of it."""
+    source, home = ModelFiles.find(model), repository / _checked_name(name, model)
+    signature = source.signature()
+    with _taking_turns(repository):
+        return _add_version(source, signature, home, settings or Settings())
+
+
+def _add_version(source: ModelFiles, signature: Signature, home: Path, settings: Settings) -> Version:
+    repository = home.parent
+    earlier = _earlier_config(home, settings)
+    backend = earlier.backend if earlier else settings.backend or "python"
+    if not earlier:
+        default = _DEFAULT_DEVICES[backend] if source.onnx else "gpu"
+        settings = replace(settings, device=settings.device or default)
+    device = settings.device or (configs.device_of(earlier) if earlier else None)
+    configs.check_tensors(signature, backend)
+
+    with _scratch(home) as staged, explained(f"cannot write to {repository}", BlockwaveError):
+        (staged / "1").mkdir()
+        contents = write_version(source, backend, device, staged / "1")
+        if contents.engine:
+            signature = replace(signature, axes=contents.engine.signature.axes)
+        notes = list(contents.notes)
+        config = copy.deepcopy(earlier) if earlier else configs.new_config(home.name, backend)
+        _describe_model(config, earlier, signature, _trial_session(source, device), settings, notes)
+        configs.apply_settings(config, settings)
+        if contents.needs_library and LIBRARY_FILE not in config.model_operations.op_library_filename:
+            config.model_operations.op_library_filename.append(LIBRARY_FILE)
+        if config != earlier:
+            if earlier:
+                configs.read_config(home / CONFIG_FILE, whole=True)
+            (staged / CONFIG_FILE).write_text(configs.config_text(config), encoding="utf-8")
+        if contents.needs_library:
+            _install_library(repository, staged.parent)
+        folder = _publish(staged, home, first=not earlier)
+    if config.version_policy.HasField("specific"):
+        notes.append(f"version_policy in {home / CONFIG_FILE} lists the versions to serve; add {folder.name} to it")
+    return Version(folder, config, notes)
+
+
+def server_command(repository: Path) -> str:
+    """For a POSIX shell. Triton's own default is to listen on every address, with no authentication."""
+    top = repository.resolve()
+    addresses = [f"--{port}-address=127.0.0.1" for port in ("http", "grpc", "metrics")]
+    watching = ["--model-control-mode=poll", "--repository-poll-secs=2"]
+    command = shlex.join(["tritonserver", f"--model-repository={top}", *watching, *addresses])
+    if (top / LIBRARY_FILE).exists():
+        return f'LD_LIBRARY_PATH={shlex.quote(str(top))}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}" {command}'
+    return command
+
+
+def _checked_name(name: str | None, model: Path) -> str:
+    """It becomes a folder and a part of every URL."""
+    if name is None:
+        given = model.resolve().name if model.is_dir() else model.stem
+        return re.sub(r"[^\w-]", "_", given, flags=re.ASCII).lstrip("-") or "model"
+    if not re.fullmatch(r"\w[\w.-]*", name, re.ASCII):
+        raise InputError(
+            f"the name {name!r} must be of letters, digits, '_', '-' and '.', and not start with the last two"
+        )
+    return name
+
+
+def _earlier_config(home: Path, settings: Settings) -> Config | None:
+    if not (home / CONFIG_FILE).exists():
+        if home.exists() and (not home.is_dir() or any(home.iterdir())):
+            raise InputError(f"{home} exists, but has no {CONFIG_FILE}; choose another --name")
+        return None
+    config = configs.read_config(home / CONFIG_FILE)
+    if config.backend not in _DEFAULT_DEVICES or settings.backend not in (None, config.backend):
+        raise InputError(
+            f"{home} is for the {config.backend or config.platform} back end, "
+            "and all versions of a model share one; choose another --name"
+        )
+    return config
+
+
+def _trial_session(source: ModelFiles, device: str | None) -> Session | None:
+    """A model that does not load is refused, unless it is meant for a GPU, where other operators exist."""
+    with suppress(BlockwaveError if device == "gpu" else UnavailableError):
+        return load(source.onnx, "cpu") if source.onnx else load(str(source.engine))
+    return None
+
+
+def _describe_model(
+    config: Config,
+    earlier: Config | None,
+    signature: Signature,
+    session: Session | None,
+    settings: Settings,
+    notes: list[str],
+) -> None:
+    """Set the tensors, batching and warm-up, but leave what still fits as the user may have edited it."""
+    wanted = earlier.max_batch_size if earlier and settings.max_batch is None else settings.max_batch
+    max_batch = _max_batch(signature, session, wanted, notes)
+    described = copy.deepcopy(config)
+    configs.set_tensors(described, signature, max_batch)
+    if earlier and (new := configs.interface(described)) != (old := configs.interface(earlier)):
+        raise InputError(
+            f"this model has {'; '.join(sorted(new - old)) or 'no such tensor'}, where its earlier versions have "
+            f"{'; '.join(sorted(old - new)) or 'no such tensor'}. Versions share one config, so choose another --name"
+        )
+    same_layout = earlier and bool(earlier.max_batch_size) == bool(max_batch)
+    if same_layout:
+        config.max_batch_size = max_batch
+    else:
+        config.CopyFrom(described)
+    if not (same_layout and configs.warm_up_fits(config, signature)):
+        shapes = sample_shapes(signature, {batch_axis(signature): 1} if max_batch else {})
+        try:
+            signature.sizes_of(shapes)
+            if session:
+                session.run(*(np.zeros(s, spec.dtype) for s, spec in zip(shapes, signature.inputs, strict=True)))
+        except BlockwaveError as error:
+            notes.append(f"there is no warm-up, because the model fails on zeros: {error}")
+            configs.set_warm_up(config, signature, None)
+        else:
+            configs.set_warm_up(config, signature, shapes)
+
+
+def _max_batch(signature: Signature, session: Session | None, wanted: int | None, notes: list[str]) -> int:
+    if wanted == 0:
+        return 0
+    try:
+        largest = signature.axes[batch_axis(signature)].maximum
+        mixing = rows_mix(session, signature) if session else None
+        if mixing:
+            raise InputError("a row's result depends on the other rows")
+    except InputError as reason:
+        if wanted:
+            raise InputError(f"the model cannot take batches of {wanted}: {reason}; use --max-batch 0") from None
+        notes.append(f"requests are not batched: {reason}")
+        return 0
+    if wanted and largest and wanted > largest:
+        raise InputError(f"the model cannot take batches of {wanted}: its largest is {largest}; lower --max-batch")
+    if mixing is None:
+        notes.append("no trial could check that rows are independent; if they are not, use --max-batch 0")
+    return wanted or largest or _UNBOUNDED_MAX_BATCH
+
+
+@contextmanager
+def _taking_turns(repository: Path) -> Iterator[None]:
+    """So that each run builds on the config and the version number that the last one left."""
+    with ExitStack() as stack:
+        with explained(f"cannot write to {repository}"):
+            repository.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(locked(repository))
+        yield
+
+
+@contextmanager
+def _scratch(home: Path) -> Iterator[Path]:
+    """An empty folder that a rename can move into the repository.
+
+    Triton takes every folder in a repository for a model, hidden or not, and does not start if one
+    fails to load. So this is beside the repository wherever it can be.
+    """
+    with explained(f"cannot write to {home.parent}"):
+        top = home.parent.resolve()
+        inside = home if (home / CONFIG_FILE).exists() else top
+        place = top.parent if _can_rename(top.parent, top) else inside
+        for folder in (top.parent, top, home):
+            remove_abandoned(folder)
+    with scratch_in(place) as scratch:
+        yield scratch
+
+
+def _can_rename(origin: Path, target: Path) -> bool:
+    """Only a trial tells, because two mounts of one file system have the same device number."""
+    name = f".blockwave-{uuid.uuid4().hex}"
+    try:
+        (origin / name).touch()
+        (origin / name).rename(target / name).unlink()
+    except OSError:
+        with suppress(OSError):
+            (origin / name).unlink()
+        return False
+    return True
+
+
+def _install_library(repository: Path, scratch: Path) -> None:
+    if any(separator in str(repository.resolve()) for separator in ":;"):
+        raise InputError(f"LD_LIBRARY_PATH cannot hold {repository.resolve()}; choose a path with no ':' or ';'")
+    flush_to_disk(shutil.copyfile(cpu.library_path(), scratch / LIBRARY_FILE))
+    (scratch / LIBRARY_FILE).replace(repository / LIBRARY_FILE)
+
+
+def _publish(staged: Path, home: Path, first: bool) -> Path:
+    for file in filter(Path.is_file, staged.rglob("*")):
+        flush_to_disk(file)
+    if first:
+        return staged.rename(home) / "1"
+    latest = max((int(entry.name) for entry in home.iterdir() if re.fullmatch("[0-9]+", entry.name)), default=0)
+    folder = (staged / "1").rename(home / str(latest + 1))
+    if (staged / CONFIG_FILE).exists():
+        (staged / CONFIG_FILE).replace(home / CONFIG_FILE)
+    return folder

@@ -1,0 +1,83 @@
+"""What a validation found."""
+
+from dataclasses import dataclass
+
+from blockwave.signature import describe_shape
+
+
+@dataclass(frozen=True)
+class Check:
+    """The comparison of one output, at one set of input shapes. A number is None if the two could not be compared.
+
+    Attributes:
+        shapes: The shapes of the inputs.
+        output: The output's name.
+        problem: What is wrong, or None if the check passed.
+        error: The norm of the difference, over the norm of the right result.
+        tolerance: The `error` that was allowed.
+        largest_error: The greatest difference of one element.
+        largest_tolerance: The `largest_error` that was allowed.
+    """
+
+    shapes: tuple[tuple[int, ...], ...]
+    output: str
+    problem: str | None = None
+    error: float | None = None
+    tolerance: float | None = None
+    largest_error: float | None = None
+    largest_tolerance: float | None = None
+
+    def __str__(self) -> str:
+        found = self.problem or f"error {self.error:.1e}, within {self.tolerance:.1e}"
+        return f"'{self.output}' at {', '.join(map(describe_shape, self.shapes))}: {found}"
+
+
+@dataclass(frozen=True)
+class Report:
+    """The result of `validate`. It is true if it passed, and prints as a summary.
+
+    Attributes:
+        backend: Where the exported model ran.
+        implementation: As in `Session`.
+        checks: One for each output and each set of inputs.
+        skipped: Which further inputs were left out, and why.
+        module: After a failure, the first module to differ, if one could be found.
+        diagnosis: A sentence on how that module differs.
+        picture: The file that shows where an output differs, if one was written.
+    """
+
+    backend: str
+    implementation: str
+    checks: tuple[Check, ...]
+    skipped: tuple[str, ...] = ()
+    module: str | None = None
+    diagnosis: str | None = None
+    picture: str | None = None
+
+    @property
+    def failures(self) -> list[Check]:
+        """The checks that did not pass."""
+        return [check for check in self.checks if check.problem]
+
+    @property
+    def passed(self) -> bool:
+        """Whether there were checks, and all of them passed."""
+        return bool(self.checks) and not self.failures
+
+    @property
+    def error(self) -> float | None:
+        """The worst relative error of any check."""
+        return max((check.error for check in self.checks if check.error is not None), default=None)
+
+    def __bool__(self) -> bool:
+        """So that `assert validate(...)` can fail."""
+        return self.passed
+
+    def __str__(self) -> str:
+        place = f"on {self.backend} ({self.implementation})"
+        if self.passed:
+            lines = [f"passed {len(self.checks)} checks {place}, with error at most {self.error:.1e}"]
+        else:
+            lines = [f"FAILED {len(self.failures)} of {len(self.checks)} checks {place}", *map(str, self.failures[:5])]
+            lines += filter(None, [self.diagnosis, self.picture and f"{self.picture} shows the difference"])
+        return "\n  ".join([*lines, *(f"skipped {reason}" for reason in self.skipped)])
