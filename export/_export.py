@@ -71,8 +71,9 @@ def export(
             refuse_float64(captured, inputs)
 
             lowered = lower(captured, examples, [(request.input, request.axis) for request in requests])
-            axes, conditions, axis_names = limits.solve(lowered)
             graph = translate(lowered, standard_opset("bfloat16" if captured.uses(torch.bfloat16) else "float32"))
+            # Only now, because the translation may have added conditions.
+            axes, conditions, axis_names = limits.solve(lowered)
 
             outputs = output_names(captured.output_paths, inputs)
             clean_up(graph, Names(inputs, outputs, captured.labels, axis_names))

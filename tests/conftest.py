@@ -9,7 +9,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from tests.support import is_installed, require_tensorrt, require_tool
+from tests.support import require_tool
 
 pytest_plugins = ["tests.command_line"]
 settings.register_profile(
@@ -45,14 +45,13 @@ def onnx_path(tmp_path):
     return tmp_path / "model.onnx"
 
 
-@pytest.fixture(scope="session")
-def _tensorrt():
-    require_tensorrt()
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(check): calls `check` first, which skips or fails for a missing tool")
 
 
-@pytest.fixture(scope="session")
-def _triton():
-    require_tool(is_installed("triton"), "needs the Triton compiler")
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        marker.args[0]()
 
 
 @pytest.fixture

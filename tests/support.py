@@ -29,9 +29,12 @@ def require_tensorrt():
     require_tool(can_build, "needs tensorrt-rtx, or tensorrt and a GPU")
 
 
-# These fixtures are in conftest.py.
-needs_tensorrt = pytest.mark.usefixtures("_tensorrt")
-needs_triton = pytest.mark.usefixtures("_triton")
+def require_triton():
+    require_tool(is_installed("triton"), "needs the Triton compiler")
+
+
+needs_tensorrt = pytest.mark.needs.with_args(require_tensorrt)
+needs_triton = pytest.mark.needs.with_args(require_triton)
 needs_no_gpu = pytest.mark.skipif(gpu_count() > 0, reason="is about machines with no GPU")
 
 
