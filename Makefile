@@ -4,12 +4,13 @@ export ORT_DISABLE_TELEMETRY := 1
 
 # TensorRT needs a GPU even to build an engine. TensorRT-RTX does not.
 TENSORRT := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),tensorrt,rtx)
-NATIVE := $(wildcard plugins/cpu/native/*)
+# With the folders, whose times change when a source is removed.
+NATIVE := CMakeLists.txt $(shell find plugins/*/native)
 MARKS = not thorough
 PACKAGES := cli export models plugins runtime
 ORT_HEADERS := build/onnxruntime/include/onnxruntime/core/session
 
-.PHONY: demo serve bench bench-serving gpu-check install-check test test-all lint pytest ort-headers fit-costs
+.PHONY: demo serve bench bench-serving gpu-check install-check check-pins test test-thorough test-all lint pytest ort-headers fit-costs
 
 demo: .venv/installed
 	$(BIN)/python scripts/demo.py
@@ -31,7 +32,13 @@ gpu-check: .venv/installed
 install-check: .venv/installed
 	$(BIN)/python scripts/install_check.py
 
+check-pins: .venv/installed
+	$(BIN)/python scripts/check_pins.py
+
 test: lint pytest
+
+test-thorough: MARKS = thorough
+test-thorough: pytest
 
 test-all: MARKS =
 test-all: test
@@ -41,7 +48,7 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	@# mypy cannot follow the mapping of folders to packages, so it gets a tree of links.
 	@rm -rf build/mypy && mkdir -p build/mypy/blockwave
-	@ln -s $(abspath $(wildcard core/*.py) core/py.typed $(PACKAGES)) build/mypy/blockwave
+	@ln -s $(abspath $(filter-out core/__pycache__,$(wildcard core/*)) $(PACKAGES)) build/mypy/blockwave
 	MYPYPATH=build/mypy $(BIN)/mypy --strict -p blockwave
 
 pytest: .venv/installed ort-headers
@@ -53,11 +60,11 @@ ort-headers:
 		micromamba create -q -y -p "$(CURDIR)/build/onnxruntime" -c conda-forge --no-deps 'onnxruntime-cpp=*=*cpu*'; \
 	fi
 
-# Times the planner's candidates on this CPU, and prints weights for cost_model.cpp.
+# Times the planner's candidates on this CPU, and prints the lines of cost_weights.inc.
 fit-costs: .venv/installed
 	$(BIN)/python -m benchmarks.fit_costs
 
-.venv/installed: pyproject.toml setup.py constraints.txt $(NATIVE)
+.venv/installed: pyproject.toml constraints.txt $(NATIVE)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -c constraints.txt torch
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev,$(TENSORRT)]'

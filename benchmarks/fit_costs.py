@@ -1,12 +1,14 @@
 """Fit the weights of the native kernel's cost model, and say how good the present ones are.
 
-Run `make fit-costs` on an idle machine, and copy the weights into cost_model.cpp.
+Run `make fit-costs` on an idle machine, and copy the lines that it prints into conv/cost_weights.inc.
 """
 
 import argparse
 import io
 import math
+import re
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
 
-from scripts.native_build import compile_native
+from scripts.native_build import NATIVE, build_program
 
 Table = NDArray[np.float64]
 PREDICTED, MEASURED, FIRST_COUNT = 3, 4, 5
@@ -63,19 +65,29 @@ def describe_regret(tables: list[Table], predictions: list[Table]) -> str:
     return f"chosen plan over the fastest timed: mean {np.mean(regret):.3f}, worst {max(regret):.2f}"
 
 
+def weight_lines(weights: Table) -> list[str]:
+    """The lines of cost_weights.inc, with these weights. plan_sweep prints its counts in the same order."""
+    present = re.findall(r"^WORK\((\w+), .*?\) *(.*)", (NATIVE / "conv/cost_weights.inc").read_text(), re.MULTILINE)
+    return [
+        (f"WORK({kind}, {weight:.3g})".ljust(38) + note).rstrip()
+        for (kind, note), weight in zip(present, weights, strict=True)
+    ]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
 
-    program = compile_native(Path("build/plan_sweep"), [Path(__file__).with_name("plan_sweep.cpp")])
     shapes = random_shapes(arguments.seed)
-    tables = [measure(program, next(shapes)) for _ in range(arguments.shapes)]
+    with tempfile.TemporaryDirectory() as folder:
+        program = build_program(Path(__file__).with_name("plan_sweep.cpp"), Path(folder))
+        tables = [measure(program, next(shapes)) for _ in range(arguments.shapes)]
     weights = fit(tables)
     print("present weights:", describe_regret(tables, [t[:, PREDICTED] for t in tables]))
     print("fitted weights: ", describe_regret(tables, [t[:, FIRST_COUNT:] @ weights for t in tables]))
-    print(", ".join(f"{weight:.3g}" for weight in weights))
+    print(*weight_lines(weights), sep="\n")
 
 
 if __name__ == "__main__":

@@ -9,9 +9,8 @@
 #include <random>
 #include <string>
 
-#include "convolver.h"
-#include "isa.h"
-#include "planner.h"
+#include "conv/convolver.h"
+#include "conv/planner.h"
 
 using namespace blockwave;
 
@@ -28,7 +27,7 @@ Buffer random_tensor(const Shape& shape) {
 }
 
 // The best few, and a random choice of those predicted to be under twice as slow.
-std::vector<Plan> sample_plans(const Problem& problem, bool constant, const Kernels& kernels, size_t count) {
+std::vector<Plan> sample_plans(const Problem& problem, bool constant, const ConvKernels& kernels, size_t count) {
   const double limit = 2 * choose_plan(problem, constant, kernels).nanoseconds();
   std::vector<Plan> plans;
   for_each_plan(problem, constant, kernels, [&](const Plan& plan) {
@@ -47,9 +46,13 @@ int main(int argc, char** argv) {
   const bool constant = std::stoi(argv[2]);
   std::vector<Shape> shapes(1);
   for (int i = 4; i < argc; ++i) {
-    argv[i][0] == '/' ? (void)shapes.emplace_back() : shapes.back().push_back(std::stoll(argv[i]));
+    if (argv[i][0] == '/') {
+      shapes.emplace_back();
+    } else {
+      shapes.back().push_back(std::stoll(argv[i]));
+    }
   }
-  const Kernels& kernels = select_kernels();
+  const ConvKernels& kernels = conv_kernels(select_instruction_set());
   const Problem problem = describe_problem(shapes[0], shapes[1], shapes[2], std::stoll(argv[3]));
   const Buffer x = random_tensor(shapes[0]), w = random_tensor(shapes[1]), y = random_tensor(problem.output_shape);
   const ParallelFor serial = [](int, const auto& body) { body(0); };

@@ -1,43 +1,35 @@
-"""Compiles the native kernel: for setup.py, and in other forms for tests and benchmarks."""
+"""Builds the native sources for tests and benchmarks. The flags and the list of sources are in the CMake files."""
 
 import os
-import platform
-import shlex
 import subprocess
-import tempfile
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import sysconfig
+from collections.abc import Sequence
 from pathlib import Path
 
-NATIVE = Path(__file__).resolve().parents[1] / "plugins/cpu/native"
-FLAGS = ["-std=c++17", "-O3", "-fPIC", "-pthread", "-fvisibility=hidden", "-ffp-contract=fast", f"-I{NATIVE}"]
-
-# Instruction set: vector lanes, and the flags that enable it.
-BASELINE = {"baseline": (4, [])}
-X86 = {
-    **BASELINE,
-    "avx2": (8, ["-mavx2", "-mfma", "-mf16c", "-mtune=skylake"]),
-    "avx512": (16, ["-mavx512f", "-mfma", "-mtune=skylake-avx512"]),
-}
+ROOT = Path(__file__).resolve().parents[1]
+NATIVE = ROOT / "plugins/cpu/native"
 
 
-def compile_native(
-    target: Path,
-    programs: Sequence[Path] = (),
-    flags: Sequence[str] = (),
-    instruction_sets: Mapping[str, tuple[int, list[str]]] = X86 if platform.machine() == "x86_64" else BASELINE,
-    compiler: str = os.environ.get("CXX", "c++"),
+def build_library(
+    folder: Path, compiler: str | None = None, flags: Sequence[str] = (), cmake_options: Sequence[str] = ()
 ) -> Path:
-    """Make a shared library, or an executable if `programs` has a main(). kernels.cpp goes in once for each set."""
-    jobs = [
-        [NATIVE / "kernels.cpp", *enabling, f"-DBLOCKWAVE_ISA={name}", f"-DBLOCKWAVE_LANES={lanes}"]
-        for name, (lanes, enabling) in instruction_sets.items()
-    ]
-    jobs += [[source] for source in [*sorted(NATIVE.glob("*.cpp")), *programs] if source.name != "kernels.cpp"]
-    command = [*shlex.split(compiler), *FLAGS, *shlex.split(os.environ.get("CXXFLAGS", "")), *flags]
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
-        objects = [Path(folder, f"{index}.o") for index in range(len(jobs))]
-        list(pool.map(lambda job, out: subprocess.run([*command, "-c", *job, "-o", out], check=True), jobs, objects))
-        subprocess.run([*command, *([] if programs else ["-shared"]), *objects, "-o", target], check=True)
-    return target
+    """Build the custom-op library in `folder`. `compiler` replaces CXX, and `flags` follow CXXFLAGS."""
+    _build("blockwave_ort", folder, compiler, flags, cmake_options)
+    return folder / "libblockwave_ort.so"
+
+
+def build_program(source: Path, folder: Path, compiler: str | None = None, flags: Sequence[str] = ()) -> Path:
+    """Build an executable in `folder`, from the kernels and a source that has a main()."""
+    _build("program", folder, compiler, flags, [f"-DBLOCKWAVE_PROGRAM={source.resolve()}"])
+    return folder / "program"
+
+
+def _build(target: str, folder: Path, compiler: str | None, flags: Sequence[str], options: Sequence[str]) -> None:
+    variables = dict(os.environ)
+    # The dev extra installs cmake and ninja, and the environment need not be activated.
+    variables["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+    variables["CXXFLAGS"] = " ".join([os.environ.get("CXXFLAGS", ""), *flags])
+    if compiler:
+        variables["CXX"] = compiler
+    subprocess.run(["cmake", "-G", "Ninja", "-S", ROOT, "-B", folder, *options], env=variables, check=True)
+    subprocess.run(["cmake", "--build", folder, "--target", target], env=variables, check=True)

@@ -15,6 +15,8 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import blockwave
+
 DEFAULT_FOLDER = Path(__file__).resolve().parents[1] / ".venv-server"
 REQUIREMENTS = Path(__file__).with_name("serve-requirements.txt")
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -64,13 +66,23 @@ def _install(folder: Path) -> None:
     shutil.copy(server / f"python_backend_stubs/{_PYTHON}/triton_python_backend_stub", folder / "backends/python")
 
 
+def _folder_of(package: str) -> Path:
+    return Path(importlib.util.find_spec(package).origin).parent
+
+
+def _parts_of_blockwave() -> dict[str, Path]:
+    """What the server needs in its blockwave folder, by name. An editable install keeps these in three places."""
+    parts = {path.name: path for path in _folder_of("blockwave").iterdir() if path.name != "__pycache__"}
+    parts |= {name: _folder_of(f"blockwave.{name}") for name in ("plugins", "runtime")}
+    for folder in blockwave.__path__:
+        if Path(folder, "lib").is_dir():
+            parts.setdefault("lib", Path(folder, "lib"))
+    return parts
+
+
 def _link_blockwave(package: Path) -> None:
     """Links never go stale, and spare compiling the native kernel a second time."""
-    core, plugins, runtime = (
-        Path(importlib.util.find_spec(name).origin).parent
-        for name in ("blockwave", "blockwave.plugins", "blockwave.runtime")
-    )
-    wanted = {file.name: file for file in core.glob("*.py")} | {"plugins": plugins, "runtime": runtime}
+    wanted = _parts_of_blockwave()
     package.mkdir(exist_ok=True)
     for link in filter(Path.is_symlink, package.iterdir()):
         if link.readlink() != wanted.get(link.name):

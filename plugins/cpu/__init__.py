@@ -4,11 +4,19 @@ import ctypes
 import os
 from pathlib import Path
 
+import blockwave
 from blockwave._errors import UnavailableError, explained
 
 __all__ = ["instruction_set", "instruction_sets", "is_compiled", "library_path"]
 
-_LIBRARY = Path(__file__).with_name("libblockwave_ort.so")
+
+def _find_library() -> Path:
+    """An editable install has several folders: the library is in site-packages, and the sources are not."""
+    candidates = [Path(folder, "lib", "libblockwave_ort.so") for folder in blockwave.__path__]
+    return next((path for path in candidates if path.exists()), candidates[0])
+
+
+_LIBRARY = _find_library()
 
 
 def is_compiled() -> bool:

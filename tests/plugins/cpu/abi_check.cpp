@@ -1,9 +1,9 @@
-// Compiles only if ort_abi.h agrees with ONNX Runtime's real header.
+// Compiles only if ort/abi.h agrees with ONNX Runtime's real header.
 #include <onnxruntime_c_api.h>
 
 #include <type_traits>
 
-#include "ort_abi.h"
+#include "abi.h"
 
 using namespace blockwave::ort;
 

@@ -3,8 +3,7 @@
 #include <cstdio>
 #include <random>
 
-#include "convolver.h"
-#include "isa.h"
+#include "conv/convolver.h"
 
 using namespace blockwave;
 
@@ -21,7 +20,7 @@ double error_of(const Shape& xs, const Shape& ws, const Shape& pads) {
   const Problem problem = describe_problem(xs, ws, pads, xs[1] / ws[1]);
   const Shape& ys = problem.output_shape;
   std::vector<float> x = random_values(xs), w = random_values(ws), y = random_values(ys);
-  Convolver convolver(select_kernels(), true);
+  Convolver convolver(conv_kernels(select_instruction_set()), true);
   convolver.run(problem, convolver.plan_for(problem), {x.data(), false}, {w.data(), false}, {y.data(), false},
                 [](int, const auto& body) { body(0); });
   double difference = 0, norm = 0;

@@ -23,7 +23,7 @@ def compile_check(folder):
 
 
 def test_declarations_match_the_real_header():
-    result = compile_check(NATIVE)
+    result = compile_check(NATIVE / "ort")
     assert result.returncode == 0, result.stderr
 
 
@@ -31,5 +31,5 @@ def test_declarations_match_the_real_header():
     ("right", "wrong"), [("ENTRY(274,", "ENTRY(273,"), ("int64_t*, size_t)", "int32_t*, size_t)")], ids=["slot", "type"]
 )
 def test_a_wrong_declaration_is_caught(tmp_path, right, wrong):
-    (tmp_path / "ort_abi.h").write_text((NATIVE / "ort_abi.h").read_text().replace(right, wrong))
+    (tmp_path / "abi.h").write_text((NATIVE / "ort/abi.h").read_text().replace(right, wrong))
     assert "static assertion failed" in compile_check(tmp_path).stderr

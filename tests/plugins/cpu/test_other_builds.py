@@ -1,7 +1,6 @@
 """The same source, compiled in other ways than `pip install` does."""
 
 import os
-import platform
 import shutil
 import subprocess
 import sys
@@ -10,21 +9,20 @@ from pathlib import Path
 import pytest
 
 from blockwave.plugins import cpu
-from scripts.native_build import BASELINE, X86, compile_native
+from scripts.native_build import build_library, build_program
 from tests.support import require_tool
 
 HERE = Path(__file__).parent
 
 
+@pytest.mark.thorough
 def test_under_address_and_undefined_behaviour_sanitizers(tmp_path):
     runtimes = [subprocess.getoutput(f"g++ -print-file-name={name}") for name in ("libasan.so", "libstdc++.so")]
     require_tool(all(Path(path).is_absolute() for path in runtimes), "needs g++ and its sanitizers")
-    sets = dict(X86 if platform.machine() == "x86_64" else BASELINE)
-    if "avx512" in sets and "avx512" not in cpu.instruction_sets():
-        # The 16-lane logic then runs as the baseline, on whatever vectors this CPU has.
-        sets |= {"baseline": (16, ["-Wno-psabi"]), "avx512": (4, ["-O0", "-fno-sanitize=all"])}
-    flags = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    library = compile_native(tmp_path / "sanitized.so", flags=flags, instruction_sets=sets, compiler="g++")
+    flags = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-Wno-psabi"]
+    # A CPU with no AVX-512 runs the 16-lane logic as the baseline, on whatever vectors it has.
+    lanes = 4 if "avx512" in cpu.instruction_sets() else 16
+    library = build_library(tmp_path, "g++", flags, [f"-DBLOCKWAVE_BASELINE_LANES={lanes}"])
     assert b"__asan_report_load" in library.read_bytes()
 
     variables = {
@@ -37,15 +35,12 @@ def test_under_address_and_undefined_behaviour_sanitizers(tmp_path):
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
 
 
-@pytest.mark.skipif(
-    not (shutil.which("aarch64-linux-gnu-g++") and shutil.which("qemu-aarch64")),
-    reason="needs g++-aarch64-linux-gnu and qemu-user",
-)
 @pytest.mark.thorough
 def test_on_emulated_arm(tmp_path):
-    program = compile_native(
-        tmp_path / "check", [HERE / "self_check.cpp"], ["-static"], BASELINE, "aarch64-linux-gnu-g++"
-    )
-    errors = [float(word) for word in subprocess.check_output(["qemu-aarch64", program]).split()]
+    compiler, emulator = shutil.which("aarch64-linux-gnu-g++"), shutil.which("qemu-aarch64")
+    require_tool(compiler and emulator, "needs g++-aarch64-linux-gnu and qemu-user")
+    program = build_program(HERE / "self_check.cpp", tmp_path, compiler, ["-static"])
+    errors = [float(word) for word in subprocess.check_output([emulator, program]).split()]
     assert len(errors) == 4
-    assert max(errors) < 2e-6
+    # Not max(), which can pass over a NaN.
+    assert all(error < 2e-6 for error in errors), errors

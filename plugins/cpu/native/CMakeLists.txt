@@ -1,0 +1,52 @@
+# libblockwave_ort.so: the CPU kernels as ONNX Runtime custom ops. Any language can load it.
+
+set(BLOCKWAVE_BASELINE_LANES 4 CACHE STRING "Floats in a baseline vector. 16 tests AVX-512's logic on any CPU.")
+set(BLOCKWAVE_PROGRAM "" CACHE FILEPATH "A source with a main(), to link with the kernels as the target 'program'.")
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+# These go before CXXFLAGS, which can then override them. The Release flags would go after it.
+string(PREPEND CMAKE_CXX_FLAGS "-O3 -ffp-contract=fast -pthread ")
+set(CMAKE_CXX_FLAGS_RELEASE "")
+include_directories(.)
+
+file(GLOB kernel_sources CONFIGURE_DEPENDS infra/*.cpp fft/*.cpp conv/*.cpp)
+file(GLOB simd_sources CONFIGURE_DEPENDS */simd/*.cpp)
+file(GLOB ort_sources CONFIGURE_DEPENDS ort/*.cpp)
+
+add_library(cpu_kernels STATIC ${kernel_sources})
+
+# Compiles the SIMD sources into the namespace blockwave::<name>. Further arguments are compiler flags.
+function(add_instruction_set name lanes)
+  add_library(cpu_simd_${name} OBJECT ${simd_sources})
+  target_compile_definitions(cpu_simd_${name} PRIVATE BLOCKWAVE_ISA=${name} BLOCKWAVE_LANES=${lanes})
+  target_compile_options(cpu_simd_${name} PRIVATE ${ARGN})
+  target_sources(cpu_kernels PRIVATE $<TARGET_OBJECTS:cpu_simd_${name}>)
+endfunction()
+
+add_instruction_set(baseline ${BLOCKWAVE_BASELINE_LANES})
+# The compiler is asked, not the host, so that CXX may name a cross compiler.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" BLOCKWAVE_X86_64)
+if(BLOCKWAVE_X86_64)
+  add_instruction_set(avx2 8 -mavx2 -mfma -mf16c -mtune=skylake)
+  add_instruction_set(avx512 16 -mavx512f -mfma -mtune=skylake-avx512)
+endif()
+
+add_library(blockwave_ort MODULE ${ort_sources})
+target_link_libraries(blockwave_ort PRIVATE cpu_kernels)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  # A function that nothing defines would otherwise fail only when the library is loaded.
+  target_link_options(blockwave_ort PRIVATE LINKER:--no-undefined)
+endif()
+install(TARGETS blockwave_ort LIBRARY DESTINATION blockwave/lib)
+
+if(BLOCKWAVE_PROGRAM)
+  add_executable(program "${BLOCKWAVE_PROGRAM}")
+  target_link_libraries(program PRIVATE cpu_kernels)
+endif()

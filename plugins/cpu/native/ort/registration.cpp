@@ -1,0 +1,109 @@
+// The library's exported functions. They register the table of operators as ONNX Runtime custom ops.
+#include <string>
+
+#include "infra/instruction_set.h"
+#include "ort/operators.h"
+#include "ort/status.h"
+
+#define BLOCKWAVE_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace blockwave::ort {
+namespace {
+
+struct Operator {
+  const char* name;
+  std::unique_ptr<OpKernel> (*make_kernel)(const NodeInfo&);
+  int first_opset, last_opset;
+  size_t inputs, outputs;
+};
+
+#define BLOCKWAVE_ROW(...) {__VA_ARGS__},
+constexpr Operator kOperators[] = {BLOCKWAVE_OPERATORS(BLOCKWAVE_ROW)};
+#undef BLOCKWAVE_ROW
+
+// An operator for one element type. ONNX Runtime passes the address of `callbacks` to each of them,
+// and since that is the first member, it is also the address of the whole.
+struct TypedOperator {
+  CustomOp callbacks;
+  Operator definition;
+  ElementType type;
+};
+
+const TypedOperator& typed(const OrtCustomOp* op) { return *reinterpret_cast<const TypedOperator*>(op); }
+
+// What ONNX Runtime holds for each node.
+struct Node {
+  Api api;
+  const TypedOperator& op;
+  std::unique_ptr<OpKernel> kernel;
+};
+
+OrtStatus* create_node(const OrtCustomOp* op, const OrtApi* table, const OrtKernelInfo* info, void** node) {
+  const Api api = Api::from(table);
+  const Operator& definition = typed(op).definition;
+  return status_of(api, definition.name,
+                   [&] { *node = new Node{api, typed(op), definition.make_kernel(NodeInfo(api, info))}; });
+}
+
+OrtStatus* run_node(void* opaque_node, OrtKernelContext* context) {
+  const Node& node = *static_cast<Node*>(opaque_node);
+  return status_of(node.api, node.op.definition.name,
+                   [&] { node.kernel->compute(RunContext(node.api, context, node.op.type)); });
+}
+
+CustomOp make_callbacks() {
+  CustomOp callbacks{};
+  callbacks.version = kApiVersion;
+  callbacks.GetName = [](const OrtCustomOp* op) { return typed(op).definition.name; };
+  callbacks.GetExecutionProviderType = [](const OrtCustomOp*) { return "CPUExecutionProvider"; };
+  callbacks.GetStartVersion = [](const OrtCustomOp* op) { return typed(op).definition.first_opset; };
+  callbacks.GetEndVersion = [](const OrtCustomOp* op) { return typed(op).definition.last_opset; };
+  callbacks.GetInputTypeCount = [](const OrtCustomOp* op) { return typed(op).definition.inputs; };
+  callbacks.GetOutputTypeCount = [](const OrtCustomOp* op) { return typed(op).definition.outputs; };
+  callbacks.GetInputType = [](const OrtCustomOp* op, size_t) { return typed(op).type; };
+  callbacks.GetOutputType = callbacks.GetInputType;
+  callbacks.GetInputCharacteristic = [](const OrtCustomOp*, size_t) { return kRequired; };
+  callbacks.GetOutputCharacteristic = callbacks.GetInputCharacteristic;
+  callbacks.GetInputMemoryType = [](const OrtCustomOp*, size_t) { return kDefaultMemory; };
+  callbacks.CreateKernelV2 = create_node;
+  callbacks.KernelComputeV2 = run_node;
+  callbacks.KernelDestroy = [](void* node) { delete static_cast<Node*>(node); };
+  return callbacks;
+}
+
+// Sessions refer to the domain and its operators for as long as they live, so neither is ever freed.
+OrtCustomOpDomain* create_domain(const Api& api) {
+  OrtCustomOpDomain* domain = nullptr;
+  check(api, api.CreateCustomOpDomain("ai.blockwave", &domain));
+  for (const Operator& definition : kOperators) {
+    for (const ElementType type : {kFloat, kFloat16}) {
+      const auto* op = new TypedOperator{make_callbacks(), definition, type};
+      check(api, api.CustomOpDomain_Add(domain, reinterpret_cast<const OrtCustomOp*>(op)));
+    }
+  }
+  return domain;
+}
+
+}  // namespace
+
+BLOCKWAVE_EXPORT OrtStatus* RegisterCustomOps(OrtSessionOptions* options, const ApiBase* base) noexcept {
+  const OrtApi* table = base->GetApi(kApiVersion);
+  if (!table) {
+    // CreateStatus is the first entry in every version of the table.
+    const auto create_status = *reinterpret_cast<const decltype(Api::CreateStatus)*>(base->GetApi(1));
+    return create_status(kFail, "blockwave needs ONNX Runtime 1.17 or later");
+  }
+  const Api api = Api::from(table);
+  return status_of(api, "blockwave", [&] {
+    static OrtCustomOpDomain* const domain = create_domain(api);
+    check(api, api.AddCustomOpDomain(options, domain));
+  });
+}
+
+// The instruction sets that this CPU runs, widest first, separated by spaces.
+BLOCKWAVE_EXPORT const char* BlockwaveInstructionSets() noexcept {
+  static const std::string names = supported_instruction_sets();
+  return names.c_str();
+}
+
+}  // namespace blockwave::ort
