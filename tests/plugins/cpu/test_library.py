@@ -55,13 +55,15 @@ def test_eight_threads_share_a_session(onnx_path, group):
         list(pool.map(work, range(8)))
 
 
+# Not getrusage(): its peak is inherited from pytest, which is far larger than this process.
 MEMORY = """
-import resource, sys, numpy as np, onnx
+import re, sys, numpy as np, onnx
+from pathlib import Path
 from blockwave._contract import single_node_model
 from blockwave.runtime import load
 
-def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+def mebibytes(field):
+    return int(re.search(field + r":\\s+(\\d+) kB", Path("/proc/self/status").read_text())[1]) >> 10
 
 random = np.random.default_rng(0)
 onnx.save(single_node_model((1, 2, "h", "w"), random.random((2, 1, 9, 9)), [4] * 4, 2), sys.argv[1])
@@ -74,7 +76,7 @@ def test_memory_stays_flat_over_ten_thousand_sizes(onnx_path):
 def run(count):
     for height, width in random.integers(1, 150, (count, 2)):
         session.run(np.ones((1, 2, height, width), np.float32))
-    return peak()
+    return mebibytes("VmRSS")
 print(run(1000), run(9000))
 """
     warm, later = map(int, run_python(MEMORY + code, onnx_path).split())
@@ -84,8 +86,9 @@ print(run(1000), run(9000))
 def test_scratch_does_not_grow_with_the_input(onnx_path):
     code = """
 x = np.ones((1, 2, 4096, 4096), np.float32)
-before = peak()
+before = mebibytes("VmRSS")
 (y,) = session.run(x)
-print(peak() - before - (y.nbytes >> 20))
+print(mebibytes("VmHWM") - before - (y.nbytes >> 20))
 """
-    assert int(run_python(MEMORY + code, onnx_path)) <= 16
+    # Much less than zero would mean that the measurement missed even the output.
+    assert -4 <= int(run_python(MEMORY + code, onnx_path)) <= 16
