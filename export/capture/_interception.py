@@ -3,7 +3,6 @@
 That spares the later passes the many spellings of a transform.
 """
 
-import contextlib
 import functools
 import re
 from collections.abc import Callable
@@ -51,7 +50,8 @@ def _replacements() -> dict[Any, Callable[..., Any]]:
 
 def _call_instead(original: Any, replacement: Any, args: Any, kwargs: Any) -> Any:
     try:
-        return replacement(*args, **kwargs)
+        with SpectralMode(None):  # a replacement may itself call torch.fft
+            return replacement(*args, **kwargs)
     except (BlockwaveError, GuardOnDataDependentSymNode):
         raise
     except Exception as error:
@@ -79,8 +79,7 @@ class SpectralMode(TorchFunctionMode):
         if replacement or meets_number or func in (torch.complex, torch.polar, torch.view_as_complex):
             self._widened = True
             args, kwargs = tree_map(half_to_single, operands)
-            with SpectralMode(None) if replacement else contextlib.nullcontext():
-                return _call_instead(func, replacement, args, kwargs) if replacement else func(*args, **kwargs)
+            return _call_instead(func, replacement, args, kwargs) if replacement else func(*args, **kwargs)
         if func in (torch.mean, Tensor.mean) and args and args[0].is_complex():
             # PyTorch's own fixes the sizes that it divides by.
             return torch.complex(*(func(part, *args[1:], **operands[1]) for part in (args[0].real, args[0].imag)))
