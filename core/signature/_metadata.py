@@ -18,13 +18,18 @@ _MODULES_VERSION = 1
 
 
 def write_metadata(
-    model: onnx.ModelProto, axes: Mapping[str, Axis], conditions: list[Expression], complex_names: list[str]
+    model: onnx.ModelProto,
+    axes: Mapping[str, Axis],
+    conditions: list[Expression],
+    complex_names: list[str],
+    dropped_conditions: Sequence[Expression] = (),
 ) -> None:
     """Record what the graph itself cannot say."""
     content = {
         "axes": {name: asdict(axis) for name, axis in axes.items()},
         "conditions": conditions,
         "complex": complex_names,
+        "dropped_conditions": dropped_conditions,
     }
     model.metadata_props.add(key=_METADATA_KEY, value=dump_versioned(_METADATA_KEY, _METADATA_VERSION, content, None))
 
@@ -56,7 +61,11 @@ def read_signature(model: onnx.ModelProto) -> Signature:
         outputs = tuple(_spec_of(v, stored["complex"]) for v in model.graph.output)
         names = [d for spec in inputs for d in spec.shape or () if isinstance(d, str)]
         axes = {name: Axis(**stored["axes"].get(name, {})) for name in names}
-        return Signature(inputs, outputs, axes, [c for c in stored["conditions"] if axes_in(c) <= set(axes)])
+        kept, dropped = (
+            [condition for condition in conditions if axes_in(condition) <= set(axes)]
+            for conditions in (stored["conditions"], stored.get("dropped_conditions", []))
+        )
+        return Signature(inputs, outputs, axes, kept, dropped)
 
 
 def _spec_of(value: onnx.ValueInfoProto, complex_names: list[str]) -> TensorSpec:

@@ -66,6 +66,8 @@ class Signature:
     outputs: tuple[TensorSpec, ...]
     axes: dict[str, Axis] = field(default_factory=dict)
     conditions: list[Expression] = field(default_factory=list)
+    # PyTorch's shape code assumed these, and export found them needless. Validation tries sizes that break them.
+    dropped_conditions: list[Expression] = field(default_factory=list)
 
     def sizes_of(self, shapes: Sequence[Sequence[int]]) -> dict[str, int]:
         """The size of each dynamic axis, for inputs of these shapes. Raises if they are not legal."""
@@ -107,7 +109,7 @@ class Signature:
             for specs in (content["inputs"], content["outputs"])
         )
         axes = {name: Axis(**axis) for name, axis in content["axes"].items()}
-        return cls(inputs, outputs, axes, content["conditions"])
+        return cls(inputs, outputs, axes, content["conditions"], content.get("dropped_conditions", []))
 
 
 def usual_sizes(axes: Mapping[str, Axis]) -> dict[str, int]:
