@@ -7,6 +7,7 @@ import traceback
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from torch import fx
 
@@ -26,7 +27,7 @@ def describe_node(node: fx.Node, target: object = None) -> str:
 
 def model_line(frames: Iterable[tuple[str, int | None]]) -> str:
     """Where the innermost frame of the user's own code is, as words to end a phrase with. Empty if none is."""
-    ours = tuple(f"{folder}/" for name in _OUR_PACKAGES for folder in importlib.import_module(name).__path__)
+    ours = tuple(f"{Path(str(importlib.import_module(name).__file__)).parent}/" for name in _OUR_PACKAGES)
     theirs = [(file, line) for file, line in frames if not (_LIBRARY_FILE.search(file) or file.startswith(ours))]
     return " at {}:{}".format(*theirs[-1]) if theirs else ""
 
