@@ -8,7 +8,7 @@ import click
 
 from blockwave import __version__
 from blockwave.cli.commands import COMMANDS
-from blockwave.cli.console import ExitCode, print_error
+from blockwave.cli.console import ExitCode, plain_warnings, print_error
 from blockwave.errors import BlockwaveError, InputError, InternalError, UnavailableError, internal_error, summarize
 
 
@@ -18,7 +18,8 @@ class _Commands(click.Group):
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)
         context.call_on_close(lambda: signal.signal(signal.SIGTERM, before))
         try:
-            return super().invoke(context)
+            with plain_warnings():
+                return super().invoke(context)
         except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
             raise
         except KeyboardInterrupt:

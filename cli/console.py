@@ -1,6 +1,7 @@
 """Results go to standard output, and progress and errors to standard error. Text is never markup."""
 
 import logging
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
@@ -22,6 +23,14 @@ def print_error(message: str) -> None:
 
 def note(message: str) -> None:
     click.echo(f"note: {message}", err=True)
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Show each warning as one line, without the place in blockwave's code that gave it."""
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *args, **kwargs: click.echo(f"warning: {message}", err=True)
+        yield
 
 
 @contextmanager

@@ -4,8 +4,14 @@
 module uses one. The versions in pyproject.toml are those that pass it.
 """
 
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+import itertools
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
+from enum import Enum
+from types import FrameType
 from typing import Any
 
 import sympy
@@ -14,6 +20,7 @@ from torch import fx
 from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import (
     GuardOnDataDependentSymNode,
+    ShapeEnv,
     has_free_unbacked_symbols,
     is_concrete_int,
     statically_known_true,
@@ -21,6 +28,7 @@ from torch.fx.experimental.symbolic_shapes import (
 from torch.nn.modules.conv import _ConvNd as ConvBase
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils._sympy.functions import FloorDiv, Mod
+from torch.utils._sympy.numbers import int_oo
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
 __all__ = [
@@ -80,13 +88,107 @@ def size_in_example(size: Any) -> Any:
     return size.node.hint if isinstance(size, torch.SymInt | torch.SymFloat) else size
 
 
+def original_symbol(size: Any) -> Any:
+    """The symbol that a trace gave an input's size, even if it has since found that size to be fixed."""
+    return size.node._expr if isinstance(size, torch.SymInt) else None
+
+
 def recorded_guards(size: torch.SymInt) -> list[Any]:
     """All that the trace which made `size` has assumed about its symbols, as sympy conditions."""
     environment = size.node.shape_env
     asserted = [check for checks in environment.deferred_runtime_asserts.values() for check in checks]
-    guards = [environment.replace(guard.expr) for guard in [*environment.guards, *asserted]]
-    # Where sizes of 1 are not traced, the tracer assumes that none is, and records no guard for that.
-    return guards + [symbol >= 2 for symbol, bounds in environment.var_to_range.items() if bounds.lower == 2]
+    guards = [guard.expr for guard in [*environment.guards, *asserted]]
+    # `torch.sym_constrain_range` narrows these, and records no guard.
+    for symbol, bounds in environment.var_to_range.items():
+        guards += [symbol >= bounds.lower] if bounds.lower.is_Integer and bounds.lower > 1 else []
+        guards += [symbol <= bounds.upper] if bounds.upper.is_Integer else []
+    return guards
+
+
+def with_known_sizes(formula: Any, size: torch.SymInt) -> Any:
+    """`formula`, with each symbol that the trace which made `size` has solved for replaced by its solution."""
+    return size.node.shape_env.replace(formula)
+
+
+class Asker(Enum):
+    """Whose code asked a question about a size."""
+
+    LAYOUT_CODE = "PyTorch, to choose strides or the fastest of several equal ways"
+    SHAPE_CODE = "PyTorch, inside one operator"
+    OTHER = "the model, a layer, a check that would raise, or a decomposition whose branches may differ"
+
+
+# The files through which every question passes.
+_QUESTION_FILES = re.compile(r"/torch/(__init__|fx/experimental/(symbolic_shapes|sym_node|recording))\.py$")
+_LAYOUT_FILES = re.compile(r"/torch/(_prims_common|_prims|_refs|_decomp|_subclasses)/|/torch/_meta_registrations")
+_LAYOUT_FUNCTIONS = {
+    "_reshape_view_helper",
+    "_reshape_view_helper_core_alg",
+    "are_strides_like_channels_last",
+    "are_strides_like_channels_last_or_false",
+    "check_contiguous_sizes_strides",
+    "compute_elementwise_output_logical_to_physical_perm",
+    "is_channels_last_contiguous_2d",
+    "is_channels_last_contiguous_3d",
+    "is_contiguous",
+    "matmul",
+    "meta_copy_",
+    "should_fold",
+    "should_swap",
+}
+
+
+def asker_of(frame: FrameType) -> Asker:
+    """`frame` is the innermost one of a question about a size."""
+    frames = [frame for frame, _ in traceback.walk_stack(frame)]
+    passing = list(itertools.takewhile(lambda frame: _QUESTION_FILES.search(frame.f_code.co_filename), frames))
+    callers = [frame.f_code for frame in frames[len(passing) :]]
+    if any(frame.f_code.co_name in ("expect_true", "_check_with") for frame in passing):
+        return Asker.OTHER
+    function = next(code for code in callers if code.co_name != "_special_op_to_decompose_cia")  # a mere wrapper
+    if _LAYOUT_FILES.search(function.co_filename) and function.co_name in _LAYOUT_FUNCTIONS:
+        return Asker.LAYOUT_CODE
+    # Python asks through SymBool, and ATen's C++ asks the node itself.
+    if passing and passing[-1].f_code.co_filename.endswith("sym_node.py"):
+        return Asker.SHAPE_CODE
+    # A fake tensor's dispatch computes shapes and strides, and adds nothing to the graph.
+    inside_torch = itertools.takewhile(lambda code: "/torch/" in code.co_filename, callers)
+    is_fake_dispatch = any(code.co_filename.endswith("_subclasses/fake_tensor.py") for code in inside_torch)
+    return Asker.SHAPE_CODE if is_fake_dispatch else Asker.OTHER
+
+
+@contextmanager
+def watching_guards(
+    is_needless: Callable[[Any, FrameType], bool], on_guard: Callable[[Any, FrameType], None]
+) -> Iterator[None]:
+    """Calls `on_guard` with each guard that a trace records, and the frame that caused it.
+
+    Before that, `is_needless` may have a condition answered from the example with no guard. The trace then does not
+    learn it either, so a later question that depends on it gets its own guard.
+    """
+    evaluate = ShapeEnv.evaluate_expr
+
+    def watched(environment: ShapeEnv, question: Any, hint: Any = None, *args: Any, **kwargs: Any) -> Any:
+        frame, count = sys._getframe(1), len(environment.guards)
+        needless = isinstance(hint, bool) and is_needless(question if hint else sympy.Not(question), frame)
+        with environment.suppress_guards() if needless else nullcontext():
+            answer = evaluate(environment, question, hint, *args, **kwargs)
+        for guard in environment.guards[count:]:
+            on_guard(guard.expr, frame)
+        return answer
+
+    with _replaced(ShapeEnv, "evaluate_expr", watched):
+        yield
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
 
 
 def holds_throughout(condition: Any, ranges: Mapping[Any, tuple[int, int]]) -> bool:
@@ -110,11 +212,12 @@ def fewer_guards() -> Iterator[None]:
     with ExitStack() as stack:
         # By default it fixes every size that is 1 in the example. Before 2.13, this switch loses slices' sizes.
         stack.enter_context(library.fx.experimental._config.patch(backed_size_oblivious=torch.__version__ >= "2.13"))
+        # Without that switch it also assumes that no other size is 1, and would skip a branch on that with no guard.
+        stack.enter_context(_replaced(ShapeEnv, "_default_value_range", lambda *args, **kwargs: ValueRanges(1, int_oo)))
         # The cache asks about strides, and the back ends about which convolution kernel would be the fastest.
         stack.enter_context(library._dynamo.config.patch(fake_tensor_cache_enabled=False))
         for backend in (library.backends.mkldnn, library.backends.cudnn):
-            stack.callback(setattr, backend, "enabled", backend.enabled)
-            backend.enabled = False
+            stack.enter_context(_replaced(backend, "enabled", False))
         stack.enter_context(library.backends.nnpack.flags(enabled=False))
         yield
 

@@ -1,7 +1,9 @@
 """The steps of an export, in order."""
 
+import functools
 import logging
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from typing import Any
 
@@ -9,20 +11,26 @@ import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 
-from blockwave.export.capture import Captured, capture, cast_model, cast_tensor, parse_dtype
+from blockwave.export.capture import Captured, CastModel, capture, cast_tensor, parse_dtype
 from blockwave.export.diagnosis import running_user_code, transforming_graph
-from blockwave.export.fx_passes import fold_constants, recognise_convolutions, refuse_float64
+from blockwave.export.fx_passes import (
+    HALF_DTYPES,
+    fold_constants,
+    protect_half_precision,
+    recognise_convolutions,
+    refuse_float64,
+)
 from blockwave.export.lowering import complex_rule_for, lower, translate
 from blockwave.export.naming import input_names, output_names
 from blockwave.export.onnx_passes import Names, clean_up, swap_large_convs
-from blockwave.export.shapes import AxisRequest, Limits, graph_agrees, requested_axes, resized
+from blockwave.export.shapes import AxisRequest, GuardLog, Limits, requested_axes, resized
 from blockwave.files import StrPath
 from blockwave.graph import add_definitions, standard_opset, write_model
+from blockwave.graph.editing import add_size_checks
 from blockwave.plugins.portable import lower_operators
 from blockwave.plugins.portable.fourier import replace_transforms
-from blockwave.signature import usual_sizes, write_metadata
+from blockwave.signature import read_signature, usual_sizes, write_metadata
 from blockwave.torch_calls import ModelCall, evaluating
-from blockwave.torch_internals import fewer_guards
 
 _LOG = logging.getLogger("blockwave.export")
 
@@ -49,67 +57,83 @@ def export(
         portable: Write FFT convolutions as standard nodes, for runtimes that cannot load blockwave's code.
         keep_convs: Leave ordinary convolutions as they are. By default, one that is clearly faster by FFT becomes one.
 
+    Warns:
+        UserWarning: For each dynamic axis that takes fewer sizes than were asked for, with the model's line. The logger
+            `blockwave.export` gives every axis's final range, at the INFO level.
+
     Raises:
-        InputError: If the model cannot be exported, or not for the sizes that were asked for. The message names the
-            operation or the model's line.
+        InputError: If the model cannot be exported, would overflow in `dtype`, or fixes the size of a dynamic axis. The
+            message names the operation or the model's line.
         BlockwaveError: If the file cannot be written.
     """
-    precision, call = parse_dtype(dtype), ModelCall(args)
+    precision, call, guards = parse_dtype(dtype), ModelCall(args), GuardLog()
     context = f"cannot export {type(model).__name__}"
-    with evaluating(model), torch.no_grad(), fewer_guards() if dynamic_shapes else nullcontext():
+    with evaluating(model), torch.no_grad(), guards.recording() if dynamic_shapes else nullcontext():
         with running_user_code(context):
             inputs = input_names(model, call)
             requests = requested_axes(dynamic_shapes, model, call, inputs)
-            examples = [cast_tensor(tensor, precision) for tensor in call.tensors]
-            captured, limits, examples = _capture_widely(
-                cast_model(model, precision), call, examples, requests, precision
+            dynamic_axes = [(request.input, request.axis) for request in requests]
+            cast, examples = CastModel.of(model, precision), [cast_tensor(tensor, precision) for tensor in call.tensors]
+            trace_at = functools.partial(
+                capture,
+                cast.model,
+                call,
+                dynamic_axes=dynamic_axes,
+                precision=precision,
+                has_complex_rule=complex_rule_for,
             )
+            captured, limits, examples = _capture_widely(trace_at, examples, requests, guards)
 
         with transforming_graph(context):
+            if precision in HALF_DTYPES:
+                protect_half_precision(captured, cast, examples)
             recognise_convolutions(captured)
             fold_constants(captured)
             refuse_float64(captured, inputs)
 
-            lowered = lower(captured, examples, [(request.input, request.axis) for request in requests])
+            lowered = lower(captured, examples, dynamic_axes)
             graph = translate(lowered, standard_opset("bfloat16" if captured.uses(torch.bfloat16) else "float32"))
             # Only now, because the translation may have added conditions.
-            axes, conditions, axis_names = limits.solve(lowered)
+            sizes = limits.solve(lowered)
 
             outputs = output_names(captured.output_paths, inputs)
-            clean_up(graph, Names(inputs, outputs, captured.labels, axis_names))
-            replace_transforms(graph, usual_sizes(axes))
-            if not keep_convs and (swapped := swap_large_convs(graph, usual_sizes(axes))):
+            clean_up(graph, Names(inputs, outputs, captured.labels, sizes.exporter_names))
+            replace_transforms(graph, usual_sizes(sizes.axes))
+            if not keep_convs and (swapped := swap_large_convs(graph, usual_sizes(sizes.axes))):
                 _LOG.info("%d x Conv became FftConv; keep_convs (--keep-convs) would leave them", len(swapped))
             if portable:
-                lower_operators(graph, usual_sizes(axes))
+                lower_operators(graph, usual_sizes(sizes.axes))
+            add_size_checks(graph, sizes.graph_conditions)
 
             proto = ir.to_proto(graph)
             add_definitions(proto)
             values = [*examples, *captured.outputs]
             complex_names = [name for name, value in zip(inputs + outputs, values, strict=True) if value.is_complex()]
-            write_metadata(proto, axes, conditions, complex_names)
+            write_metadata(proto, sizes.axes, sizes.conditions, complex_names, sizes.dropped_conditions)
     write_model(proto, path)
+    for line in read_signature(proto).describe_sizes():
+        _LOG.info("dynamic sizes: %s", line)
+    for narrowing in sizes.narrowings:
+        warnings.warn(narrowing, stacklevel=2)
 
 
 def _capture_widely(
-    model: nn.Module,
-    call: ModelCall,
+    trace_at: Callable[[list[Tensor]], Captured],
     examples: list[Tensor],
     requests: Sequence[AxisRequest],
-    precision: torch.dtype | None,
+    guards: GuardLog,
 ) -> tuple[Captured, Limits, list[Tensor]]:
     """A trace at a size of 1 may be good for that size alone, where one at 2 is good for every size."""
 
     def attempt(tensors: list[Tensor]) -> tuple[Captured, Limits, list[Tensor]]:
-        captured = capture(model, call, tensors, [(r.input, r.axis) for r in requests], precision, complex_rule_for)
-        limits = Limits(requests, captured.program)
-        limits.allow_sizes_of_one(lambda sizes: graph_agrees(captured, resized(tensors, sizes)))
+        limits, captured = Limits(requests, guards), trace_at(tensors)
+        limits.add_trace(captured.program)
         return captured, limits, tensors
 
-    first = attempt(examples)
-    if held := first[1].held_at_one():
+    captured, limits, _ = attempt(examples)
+    if held := limits.held_at_one():
         with suppress(Exception):  # the model may really need that 1, which the first attempt then reports
-            second = attempt(resized(examples, dict.fromkeys(held, 2)))
-            if second[1].allows_example():
-                return second
-    return first
+            wider, wider_limits, larger = attempt(resized(examples, dict.fromkeys(held, 2)))
+            if wider_limits.allows_example():
+                return wider, wider_limits, larger
+    return captured, limits, examples

@@ -20,9 +20,13 @@ _OUR_PACKAGES = ("blockwave", "blockwave.export", "blockwave.models")
 
 def describe_node(node: fx.Node, target: object = None) -> str:
     """The operation, and the line of the model that asked for it."""
-    frames = re.findall(r'File "(.+)", line (\d+)', node.meta.get("stack_trace") or "")
     operation = getattr(target or node.target, "overloadpacket", node.target)
-    return f"{getattr(operation, '__name__', operation)}{model_line((file, int(line)) for file, line in frames)}"
+    return f"{getattr(operation, '__name__', operation)}{node_line(node)}"
+
+
+def node_line(node: fx.Node) -> str:
+    frames = re.findall(r'File "(.+)", line (\d+)', node.meta.get("stack_trace") or "")
+    return model_line((file, int(line)) for file, line in frames)
 
 
 def model_line(frames: Iterable[tuple[str, int | None]]) -> str:

@@ -11,14 +11,16 @@ from blockwave.graph._operators import (
     standard_opset,
 )
 from blockwave.graph._single_node import single_node_model
-from blockwave.graph._walking import all_nodes
+from blockwave.graph._walking import SIZE_CHECK_NAME, all_nodes, has_size_checks
 
 __all__ = [
     "PORTABLE_KEY",
+    "SIZE_CHECK_NAME",
     "add_definitions",
     "all_nodes",
     "check_constant_inputs",
     "external_files",
+    "has_size_checks",
     "implementation_of",
     "model_digest",
     "operator_nodes",

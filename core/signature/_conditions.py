@@ -38,6 +38,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sqrt": math.sqrt,
     "log2": math.log2,
 }
+_PRECEDENCE = [("or",), ("and",), ("==", "!=", "<", "<=", ">", ">="), ("+",), ("*", "/", "//", "%"), ("**",)]
 
 
 def evaluate(expression: Expression, sizes: Mapping[str, int]) -> Any:
@@ -60,14 +61,27 @@ def axes_in(expression: Expression) -> set[str]:
     return {expression} if isinstance(expression, str) else set()
 
 
-def describe_condition(expression: Expression, nested: bool = False) -> str:
+def describe_condition(expression: Expression) -> str:
+    """As Python would write it, such as `n % 4 == 0`."""
     if not isinstance(expression, list):
         return str(expression)
     name, *operands = expression
     if name in _FUNCTIONS:
         return f"{name}({', '.join(map(describe_condition, operands))})"
-    text = f" {name} ".join(describe_condition(operand, nested=True) for operand in operands)
-    return f"({text})" if nested else text
+    if name == "+":  # sympy puts the constant first
+        operands.sort(key=lambda operand: isinstance(operand, int | float))
+    texts = [f"({describe_condition(o)})" if _needs_brackets(o, name) else describe_condition(o) for o in operands]
+    return f" {name} ".join(texts).replace(" + -", " - ")
+
+
+def _needs_brackets(operand: Expression, inside: str) -> bool:
+    if not isinstance(operand, list) or operand[0] in _FUNCTIONS:
+        return False
+    return _binding(operand[0]) <= _binding(inside)
+
+
+def _binding(name: str) -> int:
+    return next(level for level, names in enumerate(_PRECEDENCE) if name in names)
 
 
 def follow_equalities(conditions: list[Expression], sizes: Mapping[str, int]) -> dict[str, int]:

@@ -49,6 +49,16 @@ class Axis:
         within = self.minimum <= size and (self.maximum is None or size <= self.maximum)
         return within and (size - self.minimum) % self.divisor == 0
 
+    def as_conditions(self, name: str) -> list[Expression]:
+        conditions: list[Expression] = []
+        if self.divisor > 1:
+            conditions.append(["==", ["%", name, self.divisor], self.minimum % self.divisor])
+        if self.minimum > self.divisor:
+            conditions.append([">=", name, self.minimum])
+        if self.maximum is not None:
+            conditions.append(["<=", name, self.maximum])
+        return conditions
+
     def __str__(self) -> str:
         bounds = f"from {self.minimum} to {self.maximum}" if self.maximum else f"at least {self.minimum}"
         if self.divisor == 1:
@@ -95,6 +105,19 @@ class Signature:
             elif sizes.setdefault(wanted, size) != size:
                 return f"axis {index} ({wanted}) must be {sizes[wanted]}, as it is elsewhere"
         return None
+
+    def describe_sizes(self) -> list[str]:
+        """A line for each dynamic axis, and one for each further condition."""
+        lines = []
+        for name, axis in self.axes.items():
+            places = [
+                f"axis {i} of '{spec.name}'"
+                for spec in self.inputs
+                for i, d in enumerate(spec.shape or ())
+                if d == name
+            ]
+            lines.append(f"{name} ({', '.join(places)}): {axis}")
+        return [*lines, *(f"only where {describe_condition(condition)}" for condition in self.conditions)]
 
     def shapes_at(self, sizes: Mapping[str, int]) -> list[tuple[int, ...]]:
         return [tuple(sizes[d] if isinstance(d, str) else d for d in spec.shape or ()) for spec in self.inputs]

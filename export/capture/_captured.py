@@ -1,11 +1,11 @@
 """The result of a capture, on which the later steps work."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, fx
 from torch.export import ExportedProgram
+from torch.export.graph_signature import OutputKind
 
 from blockwave.trees import TreePath, leaves
 
@@ -20,7 +20,6 @@ class Captured:
     # A constant's name in the model, by the name of its placeholder.
     labels: dict[str, str]
     output_paths: list[TreePath]
-    run_model: Callable[[Sequence[Tensor]], list[Tensor]]
 
     @property
     def graph(self) -> fx.Graph:
@@ -43,3 +42,9 @@ def dtype_of(node: fx.Node) -> torch.dtype | None:
 def touches_complex(node: fx.Node) -> bool:
     values = [leaf for other in (node, *node.all_input_nodes) for _, leaf in leaves(other.meta.get("val"))]
     return any(isinstance(value, Tensor) and value.is_complex() for value in values)
+
+
+def user_outputs(program: ExportedProgram) -> list[fx.Node]:
+    """Its results, without the new values of what it changed in place."""
+    results = zip(program.graph.output_node().args[0], program.graph_signature.output_specs, strict=True)
+    return [node for node, spec in results if spec.kind == OutputKind.USER_OUTPUT]

@@ -1,6 +1,9 @@
-"""The floating-point type of an export."""
+"""Casts a model and its inputs to the precision of an export."""
 
 import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -27,16 +30,28 @@ def cast_tensor(tensor: Tensor, dtype: torch.dtype | None) -> Tensor:
     return tensor.to(torch.promote_types(dtype, torch.float32).to_complex() if tensor.is_complex() else dtype)
 
 
-def cast_model(model: nn.Module, dtype: torch.dtype | None) -> nn.Module:
-    """A copy with its tensors cast, plain attributes included."""
-    if dtype is None:
-        return model
-    attributes = [leaf for module in model.modules() for _, leaf in leaves(vars(module))]
-    replacements = {}
-    for tensor in (leaf for leaf in [*weights_of(model), *attributes] if isinstance(leaf, Tensor)):
-        cast = cast_tensor(tensor.detach(), dtype)
-        replacements[id(tensor)] = nn.Parameter(cast, False) if isinstance(tensor, nn.Parameter) else cast
-    for name, weight in model.named_parameters():
-        if replacements[id(weight)].isinf().sum() > weight.isinf().sum():
-            raise InputError(f"'{name}' holds values too large for {str(dtype).removeprefix('torch.')}")
-    return copy.deepcopy(model, replacements)
+@dataclass(frozen=True)
+class CastModel:
+    """A copy of a model with its tensors cast, and the way back from each of those to the tensor that it came from."""
+
+    model: nn.Module
+    _sources: Mapping[int, Tensor]
+
+    @classmethod
+    def of(cls, model: nn.Module, dtype: torch.dtype | None) -> Self:
+        """Plain attributes are cast too. With no `dtype`, this is the model itself."""
+        if dtype is None:
+            return cls(model, {})
+        attributes = [leaf for module in model.modules() for _, leaf in leaves(vars(module))]
+        copies, sources = {}, {}
+        for tensor in (leaf for leaf in [*weights_of(model), *attributes] if isinstance(leaf, Tensor)):
+            if id(tensor) not in copies:
+                cast = cast_tensor(tensor.detach(), dtype)
+                copies[id(tensor)] = nn.Parameter(cast, False) if isinstance(tensor, nn.Parameter) else cast
+                sources[cast.data_ptr()] = tensor.detach()
+        return cls(copy.deepcopy(model, copies), sources)
+
+    def before_cast(self, tensor: Tensor) -> Tensor:
+        """The same values in single precision, without the rounding of the cast."""
+        source = self._sources.get(tensor.data_ptr(), tensor)
+        return cast_tensor(source if source.shape == tensor.shape else tensor, torch.float32)

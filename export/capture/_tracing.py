@@ -1,6 +1,6 @@
 """Turns a call of a model into a functional graph over flat tensors."""
 
-import functools
+import warnings
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -10,16 +10,20 @@ from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 
 from blockwave.errors import InputError
-from blockwave.export.capture._captured import Captured, touches_complex
+from blockwave.export.capture._captured import Captured, touches_complex, user_outputs
 from blockwave.export.capture._interception import SpectralMode
+from blockwave.export.capture._squeeze import SqueezeMode
+from blockwave.export.capture._state import Attributes, calls_agree, state_error
 from blockwave.export.diagnosis import describe_node
 from blockwave.torch_calls import ModelCall
 from blockwave.torch_internals import ASSERT_TENSOR_METADATA, WITH_EFFECTS, forget_input_checks
 from blockwave.trees import TreePath, leaves
 
+_Run = Callable[[nn.Module, Sequence[Tensor]], list[Tensor]]
+
 
 class _FlatCall(nn.Module):
-    def __init__(self, model: nn.Module, run: Callable[[nn.Module, Sequence[Tensor]], list[Tensor]]) -> None:
+    def __init__(self, model: nn.Module, run: _Run) -> None:
         super().__init__()
         self.model = model
         self.run = run
@@ -51,29 +55,36 @@ def capture(
 ) -> Captured:
     """Complex operations for which `has_complex_rule` is false are decomposed into simpler ones, where PyTorch can."""
     paths: list[TreePath] = []
+    changed: list[str] = []
 
     def run(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
-        with SpectralMode(precision) as mode:
+        with SqueezeMode(), SpectralMode(precision) as mode:
             outputs = call.run(model, tensors)
         paths[:] = outputs
         return list(map(mode.narrowed, outputs.values()))
 
-    program = trace(_FlatCall(model, run), examples, dynamic_axes).run_decompositions({})
+    def run_once(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
+        before = Attributes(model)
+        try:
+            return run(model, tensors)
+        finally:
+            changed[:] = before.changed_since()
+            before.restore()
+
+    program = trace(_FlatCall(model, run_once), examples, dynamic_axes).run_decompositions({})
     program = _decompose_complex(program, has_complex_rule)
     signature, graph = program.graph_signature, program.graph
+    captured = Captured(program, [], {}, {}, list(paths))
 
     for node in graph.find_nodes(op="call_function", target=WITH_EFFECTS):
         raise InputError(f"{describe_node(node, node.args[1])} does not export")
     for spec in signature.output_specs:
         if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION):
-            raise InputError(
-                f"the model changes its own '{_unwrapped(spec.target)}' as it runs, which an ONNX file cannot do; "
-                "make that state an input and an output"
-            )
-    results = zip(graph.output_node().args[0], signature.output_specs, strict=True)
-    graph.output_node().args = (tuple(node for node, spec in results if spec.kind == OutputKind.USER_OUTPUT),)
+            raise state_error(_unwrapped(spec.target))
+    if changed:
+        _refuse_state_in_attributes(model, run, examples, changed)
+    graph.output_node().args = (tuple(user_outputs(program)),)
 
-    captured = Captured(program, [], {}, {}, list(paths), functools.partial(run, model))
     stored = {**program.state_dict, **program.constants}
     for node, source in zip(graph.find_nodes(op="placeholder"), signature.input_specs, strict=True):
         if source.kind == InputKind.USER_INPUT:
@@ -82,6 +93,29 @@ def capture(
             captured.constants[node] = stored[source.target].detach()
             captured.labels[node.name] = _unwrapped(source.target)
     return captured
+
+
+def _refuse_state_in_attributes(model: nn.Module, run: _Run, examples: Sequence[Tensor], changed: list[str]) -> None:
+    still_changing: list[str] = []
+
+    def run_twice(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
+        before = Attributes(model)
+        try:
+            first, between = run(model, tensors[: len(examples)]), Attributes(model)
+            second = run(model, tensors[len(examples) :])
+            still_changing[:] = between.changed_since(ignoring_which_tensor=True)
+        finally:
+            before.restore()
+        return first + second
+
+    program = trace(_FlatCall(model, run_twice), [*examples, *examples], ()).run_decompositions({})
+    if not calls_agree(program, len(examples), Attributes(model)):
+        raise state_error("' and '".join(changed))
+    # Two calls cannot show that a count, or a list that grows, never comes to matter.
+    for name in still_changing:
+        warnings.warn(
+            f"the model changes '{name}' on every call, but the file always does what the first call does", stacklevel=1
+        )
 
 
 def _decompose_complex(program: ExportedProgram, has_rule: Callable[[Any], object]) -> ExportedProgram:

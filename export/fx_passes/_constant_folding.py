@@ -8,11 +8,11 @@ from torch import Tensor, fx
 from blockwave.errors import explained
 from blockwave.export.capture import Captured, dtype_of
 from blockwave.export.diagnosis import describe_node
-from blockwave.torch_internals import ASSERT_TENSOR_METADATA
+from blockwave.torch_internals import ASSERT_TENSOR_METADATA, named_arguments
 
 _FFT_CONV = torch.ops.blockwave.fft_conv.default
-# Marks, in a node's `meta`, the kernel of a convolution that was recognised.
-IS_KERNEL = "blockwave_kernel"
+# A key of a node's `meta`. It marks the kernel of a convolution that was recognised, and a cast to half precision.
+MUST_FOLD = "blockwave_must_fold"
 
 
 def constant_nodes(captured: Captured) -> set[fx.Node]:
@@ -44,8 +44,9 @@ def fold_constants(captured: Captured) -> None:
     values: dict[fx.Node, Any] = dict(captured.constants)
     for node in list(graph.nodes):
         consumers = [user for user in node.users if user not in constant and (user.users or user.op == "output")]
-        kernel = IS_KERNEL in node.meta or any(user.target == _FFT_CONV and user.args[1] is node for user in consumers)
-        if node in constant and node.op != "placeholder" and (kernel or (consumers and node in needs_folding)):
+        is_kernel = any(user.target == _FFT_CONV and named_arguments(user)["weight"] is node for user in consumers)
+        wanted = is_kernel or MUST_FOLD in node.meta or node in needs_folding
+        if node in constant and node.op != "placeholder" and consumers and wanted:
             _replace(captured, node, _evaluate(node, values), consumers)
 
     for node in reversed(list(graph.nodes)):

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, fx
 
 from blockwave.export.capture import TRANSFORM_OP, Captured, TransformCall, dtype_of
-from blockwave.export.fx_passes._constant_folding import IS_KERNEL, constant_nodes
+from blockwave.export.fx_passes._constant_folding import MUST_FOLD, constant_nodes
+from blockwave.export.fx_passes._formula_rules import region_before
 from blockwave.export.fx_passes._linear_convolution import LinearConvolution, convolved_axes
-from blockwave.export.fx_passes._spectral_products import Product, identify, region_before
+from blockwave.export.fx_passes._spectral_products import Product, identify
 from blockwave.export.shapes import is_open_end, usual_size
 from blockwave.models.functional import AxisRoles
 from blockwave.ops import MAX_SPATIAL_AXES
@@ -154,7 +155,7 @@ def _replace(graph: fx.Graph, product: Product, inverse: fx.Node, crop: _Crop) -
         weight = graph.call_function(convolution.kernel, (taps,))
         operands = (signal.node, weight, kernel.node, _axis_numbers(product, inverse, crop), factors)
         result = graph.call_function(convolution.convolve, operands)
-    weight.meta |= {"val": kernel.node.meta["val"], IS_KERNEL: True}
+    weight.meta |= {"val": kernel.node.meta["val"], MUST_FOLD: True}
     result.meta |= crop.last.meta
     crop.last.replace_all_uses_with(result)
 

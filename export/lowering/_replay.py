@@ -20,7 +20,7 @@ from blockwave.export.lowering._onnx_nodes import onnx_node
 from blockwave.export.lowering._pairs import ComplexValue, Pair
 from blockwave.export.lowering._pruned_transforms import BlockSparse, PendingTransform
 from blockwave.export.lowering._rules import RULES
-from blockwave.export.shapes import usual_size
+from blockwave.export.shapes import replaying, usual_size
 from blockwave.ops import DOMAIN
 from blockwave.torch_internals import ASSERT_SCALAR, ASSERT_TENSOR_METADATA, has_free_unbacked_symbols
 
@@ -36,11 +36,12 @@ class _Replay(fx.Interpreter):
 
     def run_node(self, node: fx.Node) -> Any:
         try:
-            result = self._call(node) if node.op == "call_function" else super().run_node(node)
+            with replaying(node):
+                result = self._call(node) if node.op == "call_function" else super().run_node(node)
+                if isinstance(result, PendingTransform) and not _is_only_sliced(node):
+                    return result.pair()
         except InputError as error:
             raise InputError(f"{describe_node(node)}: {error}") from None
-        if isinstance(result, PendingTransform) and not _is_only_sliced(node):
-            return result.pair()
         for module, call in self._marked.get(node, ()):
             attributes = {"module": module, "call": call}
             result = onnx_node(f"{DOMAIN}::{MODULE_OUTPUT}", [result], attributes, result.shape)
@@ -49,7 +50,7 @@ class _Replay(fx.Interpreter):
     def _call(self, node: fx.Node) -> Any:
         op: Any = node.target
         args, kwargs = self.fetch_args_kwargs_from_env(node)
-        # Conditions on the inputs' sizes are already among the limits, which have been relaxed where they can be.
+        # Conditions on the inputs' sizes are already among the export's limits.
         if op is ASSERT_SCALAR and not has_free_unbacked_symbols(args[0]):
             return None
         if op is operator.getitem or op is TRANSFORM_OP or not touches_complex(node):

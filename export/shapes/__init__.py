@@ -1,18 +1,20 @@
 """Step 3: works out the input sizes for which that graph is the model."""
 
+from blockwave.export.shapes._guard_log import GuardLog, replaying
 from blockwave.export.shapes._limits import Limits
-from blockwave.export.shapes._requests import AxisRequest, requested_axes
-from blockwave.export.shapes._sizes import assume, is_open_end, slice_range, usual_size
-from blockwave.export.shapes._unit_sizes import graph_agrees, resized
+from blockwave.export.shapes._requests import AxisRequest, requested_axes, resized
+from blockwave.export.shapes._sizes import assume, is_open_end, slice_range, usual_size, whole_quotient
 
 __all__ = [
     "AxisRequest",
+    "GuardLog",
     "Limits",
     "assume",
-    "graph_agrees",
     "is_open_end",
+    "replaying",
     "requested_axes",
     "resized",
     "slice_range",
     "usual_size",
+    "whole_quotient",
 ]

@@ -1,6 +1,7 @@
 """Reads what a trace assumed about sizes, as sympy conditions on the caller's names for the axes."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import sympy
@@ -8,8 +9,9 @@ import torch
 from torch.export import ExportedProgram
 
 from blockwave.errors import InputError
-from blockwave.signature import Expression
-from blockwave.torch_internals import recorded_guards
+from blockwave.export.shapes._guard_log import GuardLog
+from blockwave.signature import Expression, describe_condition
+from blockwave.torch_internals import original_symbol, recorded_guards, with_known_sizes
 
 _OPERATORS = {
     "Add": "+", "Mul": "*", "FloorDiv": "//", "CleanDiv": "//", "Mod": "%", "PythonMod": "%",
@@ -31,13 +33,37 @@ def input_shapes(program: ExportedProgram) -> list[torch.Size]:
     return [node.meta["val"].shape for node in program.graph.find_nodes(op="placeholder") if node.name in given]
 
 
-def guards_of(program: ExportedProgram, symbols: Mapping[Any, Any]) -> list[Any]:
-    """The guards on input sizes, rewritten by `symbols`. Those on the values in tensors are left out."""
-    sizes: list[Any] = [size for shape in input_shapes(program) for size in shape if isinstance(size, torch.SymInt)]
-    if not sizes:
-        return []
-    parts = [part for guard in recorded_guards(sizes[0]) for part in sympy.And.make_args(guard)]
-    return [part.xreplace(symbols) for part in parts if part.free_symbols <= set(symbols)]
+@dataclass(frozen=True)
+class Guard:
+    """A sympy condition on the caller's axes. `place` is where the model needs it, or None if the caller gave it."""
+
+    formula: Any
+    place: str | None
+
+    def renamed(self, symbols: Mapping[Any, Any]) -> "Guard":
+        return Guard(self.formula.xreplace(symbols), self.place)
+
+    def __str__(self) -> str:
+        return f"{describe_condition(to_expression(self.formula))}{self.place or ''}"
+
+
+def guards_of(size: torch.SymInt, log: GuardLog, symbols: Mapping[Any, Any]) -> list[Guard]:
+    """The guards of the trace that made `size`, rewritten by `symbols`. Those on values in tensors are left out."""
+    return [
+        Guard(part, log.places.get(guard, "")).renamed(symbols)
+        for guard in recorded_guards(size)
+        for part in sympy.And.make_args(with_known_sizes(guard, size))
+        if part.free_symbols <= set(symbols)
+    ]
+
+
+def place_that_solved(size: Any, log: GuardLog) -> str:
+    """Where a trace found that an input's size must equal a number, or a formula of other sizes."""
+    if (symbol := original_symbol(size)) is None:
+        return ""
+    # Each guard on the symbol came before it was solved for, so the last one did that.
+    places = [log.places[guard] for guard in recorded_guards(size) if guard in log.places and guard.has(symbol)]
+    return places[-1] if places else ""
 
 
 def to_expression(formula: Any) -> Expression:

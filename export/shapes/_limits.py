@@ -1,191 +1,225 @@
-"""Finds the sizes that an export is valid for.
+"""Gathers the conditions on an export's dynamic axes.
 
 A trace follows one path through the model. A file that ran at sizes where the model takes another
 path, or raises, would be silently wrong, so every guard ends up as a range or a stored condition.
 """
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy
+import torch
 from torch.export import ExportedProgram
 
 from blockwave.errors import InputError
-from blockwave.export.shapes._guards import axis_symbol, guards_of, input_shapes, to_expression
+from blockwave.export.shapes._axis_search import can_vary, find_axis, in_steps, is_ever_broken, is_implied
+from blockwave.export.shapes._guard_log import GuardLog
+from blockwave.export.shapes._guards import (
+    Guard,
+    axis_symbol,
+    guards_of,
+    input_shapes,
+    place_that_solved,
+    to_expression,
+)
 from blockwave.export.shapes._requests import AxisRequest
 from blockwave.plugins.portable.fourier import LONGEST_DYNAMIC_MATRIX
-from blockwave.signature import Axis, Expression, holds
-from blockwave.torch_internals import FloorDiv, Mod, holds_throughout, size_formula
+from blockwave.signature import Axis, Expression, axes_in, holds
+from blockwave.torch_internals import FloorDiv, Mod, size_formula, with_known_sizes
 
-_SEARCHED_SIZES = 2048
-_LARGEST_SIZE = 2**31
+_LISTED_GUARDS = 3
+_LONG_TRANSFORM_HINT = f"; a longer transform needs an example over {LONGEST_DYNAMIC_MATRIX // 2} long"
+
+
+@dataclass(frozen=True)
+class ValidSizes:
+    """The sizes for which an export is the model."""
+
+    axes: dict[str, Axis]
+    # What the axes' ranges do not express.
+    conditions: list[Expression]
+    dropped_conditions: list[Expression]
+    # All that the graph must check for itself, in any runtime.
+    graph_conditions: list[Expression]
+    # A sentence for each axis that takes fewer sizes than were asked for.
+    narrowings: list[str]
+    # The caller's name for each of the exporter's.
+    exporter_names: dict[str, str]
 
 
 class Limits:
     """The limits that the caller, the captured model and its lowered form put on the dynamic axes."""
 
-    def __init__(self, requests: Sequence[AxisRequest], captured: ExportedProgram) -> None:
+    def __init__(self, requests: Sequence[AxisRequest], log: GuardLog) -> None:
         self._requests = requests
-        self._axes = {request: axis_symbol(request.name) for request in requests}
-        self._conditions: list[Any] = []
-        self._declare(requests)
-        self._take_in(captured)
+        self._log = log
+        # The axes that are still dynamic. Several may share a symbol.
+        self._symbols = {request: axis_symbol(request.name) for request in requests}
+        self._fixed_at: dict[AxisRequest, str] = {}
+        self._guards: list[Guard] = []
+        self._dropped: set[Any] = set()
+        self._declare_relations()
 
-    def solve(self, lowered: ExportedProgram) -> tuple[dict[str, Axis], list[Expression], dict[str, str]]:
-        """The axes, the conditions that those do not express, and our names for the exporter's sizes."""
-        # The replay has no branches of the model's, so what it asks about sizes of 1 is about strides.
-        symbols = self._take_in(lowered, keep=lambda guard: not _is_about_one(guard))
-        conditions = [condition for condition in dict.fromkeys(self._conditions) if condition.free_symbols]
-        axes = self._find_axes(conditions)
-        for request in self._requests:
-            _check_axis(request, axes.get(self._axes.get(request)))
-        names = {str(theirs): ours.name for theirs, ours in symbols.items()}
-        for output in lowered.graph.output_node().all_input_nodes:
-            for formula in map(size_formula, output.meta["val"].shape):
-                counted = _in_steps(formula.xreplace(symbols), axes)
-                names |= {str(formula): symbol.name for symbol in axes if counted == _in_steps(symbol, axes)}
-        unexpressed = [to_expression(condition) for condition in conditions if not _is_implied(condition, axes)]
-        return {symbol.name: axis for symbol, axis in axes.items()}, unexpressed, names
+    def add_trace(self, program: ExportedProgram) -> dict[Any, Any]:
+        """Take in its guards. Returns the axis that each of its symbols stands for."""
+        shapes = input_shapes(program)
+        sizes = {request: shapes[request.input][request.axis] for request in self._symbols}
+        symbols: dict[Any, Any] = {}
+        for request in sorted(sizes, key=lambda request: not request.named):
+            if (formula := size_formula(sizes[request])).is_Symbol:
+                symbols.setdefault(formula, self._symbols[request])
+        for request, size in sizes.items():
+            self._equate(request, size_formula(size).xreplace(symbols), place_that_solved(size, self._log))
+        symbolic: list[Any] = [size for shape in shapes for size in shape if isinstance(size, torch.SymInt)]
+        if symbolic:
+            self._guards += guards_of(symbolic[0], self._log, symbols)
+            dropped = (with_known_sizes(guard, symbolic[0]) for guard in self._log.dropped)
+            self._dropped |= {guard.xreplace(symbols) for guard in dropped if guard.free_symbols <= set(symbols)}
+        return symbols
 
     def held_at_one(self) -> list[AxisRequest]:
         """The axes that are 1 in the example, and that the trace allows no other size."""
-        if all(request.size != 1 for request in self._requests):
-            return []
-        axes = self._find_axes(self._conditions)
-        held = [r for r in self._requests if r.size == 1 and (r not in self._axes or axes[self._axes[r]].maximum == 1)]
-        return [request for request in held if request.maximum != 1]
-
-    def allow_sizes_of_one(self, agrees: Callable[[Mapping[AxisRequest, int]], bool]) -> None:
-        """Drop the guards against them, if the graph `agrees` with the model wherever that lets it run."""
-        doubtful = [condition for condition in self._conditions if _is_about_one(condition)]
-        firm = [condition for condition in self._conditions if condition not in doubtful]
-        if not doubtful:
-            return
-        axes = self._find_axes(firm)
-        usual = {symbol.name: axis.usual or 1 for symbol, axis in axes.items()}
-        tests, certain = ([to_expression(c) for c in group if c.free_symbols] for group in (doubtful, firm))
-        rows = [[{symbol.name: axis.minimum for symbol, axis in axes.items()}]]
-        for symbol, axis in axes.items():
-            sizes = range(axis.minimum, usual[symbol.name] + 1, axis.divisor)[:_SEARCHED_SIZES]
-            rows.append([usual | {symbol.name: size} for size in sizes])
-        probes = []
-        for row in rows:
-            legal = (sizes for sizes in row if all(holds(test, sizes) for test in certain))
-            barred = [sizes for sizes in legal if not all(holds(test, sizes) for test in tests)]
-            probes += [sizes for sizes in barred[:1] + barred[1:][-1:] if sizes not in probes]
-        if probes and all(agrees({r: sizes[symbol.name] for r, symbol in self._axes.items()}) for sizes in probes):
-            self._conditions = firm
-
-    def _find_axes(self, conditions: Sequence[Any]) -> dict[Any, Axis]:
-        return {
-            symbol: _find_axis(
-                [request for request, other in self._axes.items() if other == symbol],
-                [condition for condition in conditions if condition.free_symbols == {symbol}],
-            )
-            for symbol in dict.fromkeys(self._axes.values())
-        }
+        ones = [request for request in self._requests if request.size == 1 and request.maximum != 1]
+        axes = self._find_axes() if ones else {}
+        return [r for r in ones if r not in self._symbols or axes[self._symbols[r].name].maximum == 1]
 
     def allows_example(self) -> bool:
-        sizes = {symbol.name: request.size for request, symbol in self._axes.items()}
-        return all(holds(to_expression(condition), sizes) for condition in self._conditions if condition.free_symbols)
+        sizes = {symbol.name: request.size for request, symbol in self._symbols.items()}
+        still_dynamic = all(request in self._symbols for request in self._requests if request.size == 1)
+        return still_dynamic and all(holds(to_expression(guard.formula), sizes) for guard in self._open_guards())
 
-    def _declare(self, requests: Sequence[AxisRequest]) -> None:
+    def solve(self, lowered: ExportedProgram) -> ValidSizes:
+        """Raises if an axis is in truth fixed, unless the caller allowed that."""
+        symbols = self.add_trace(lowered)
+        guards, asked, axes = self._open_guards(), self._asked_axes(), self._find_axes()
+        unexpressed = [guard for guard in guards if not is_implied(guard.formula, axes)]
+        conditions = [to_expression(guard.formula) for guard in unexpressed]
+        limiting = [guard for guard in guards if _excludes_sizes(guard, asked, axes)]
+        for request in self._requests:
+            self._refuse_if_fixed(request, axes, conditions, limiting)
+        dropped = [guard for guard in self._dropped if guard.free_symbols and not is_implied(guard, axes)]
+        return ValidSizes(
+            axes=axes,
+            conditions=conditions,
+            dropped_conditions=sorted(map(to_expression, dropped), key=str),
+            graph_conditions=[*_needed_bounds(axes, [g for g in guards if g not in unexpressed]), *conditions],
+            narrowings=_describe_narrowings(asked, axes, limiting),
+            exporter_names=_exporter_names(lowered, symbols, axes),
+        )
+
+    def _declare_relations(self) -> None:
         """Keep the caller's own relations: a name used twice, or an axis derived from another."""
-        roots = {request.name: (request, 1, 0) for request in reversed(requests) if request.named}
-        for request in requests:
+        roots = {request.name: (request, 1, 0) for request in reversed(self._requests) if request.named}
+        for request, symbol in self._symbols.items():
             root, factor, offset = request.derived or (request.name, 1, 0)
             base, base_factor, base_offset = roots.setdefault(root, (request, factor, offset))
             if request.size != (base.size - base_offset) // base_factor * factor + offset:
                 raise InputError(f"{request.label} has size {request.size}, which does not agree with '{root}'")
             if request.derived and base is request:
-                self._conditions.append(sympy.Eq(Mod(self._axes[request], factor), offset % factor))
+                self._guards.append(Guard(sympy.Eq(Mod(symbol, factor), offset % factor), None))
             elif request.derived:
-                steps = FloorDiv(self._axes[base] - base_offset, base_factor)
-                self._conditions.append(sympy.Eq(self._axes[request], factor * steps + offset, evaluate=False))
+                steps = FloorDiv(self._symbols[base] - base_offset, base_factor)
+                self._guards.append(Guard(sympy.Eq(symbol, factor * steps + offset, evaluate=False), None))
 
-    def _take_in(self, program: ExportedProgram, keep: Callable[[Any], bool] = lambda guard: True) -> dict[Any, Any]:
-        """Add a trace's guards. Returns the axis that each of its symbols stands for."""
-        shapes = input_shapes(program)
-        formulas = {request: size_formula(shapes[request.input][request.axis]) for request in self._axes}
-        symbols: dict[Any, Any] = {}
-        for request in sorted(formulas, key=lambda request: not request.named):
-            if formulas[request].is_Symbol:
-                symbols.setdefault(formulas[request], self._axes[request])
-        for request, theirs in formulas.items():
-            formula = theirs.xreplace(symbols)
-            if formula.is_number or (formula.is_Symbol and not request.named):
-                self._conditions = [c.xreplace({self._axes[request]: formula}) for c in self._conditions]
-                self._axes[request] = formula
-            elif formula != self._axes[request]:
-                self._conditions.append(sympy.Eq(self._axes[request], formula, evaluate=False))
-        self._axes = {request: symbol for request, symbol in self._axes.items() if symbol.is_Symbol}
-        self._conditions += filter(keep, guards_of(program, symbols))
-        return symbols
+    def _equate(self, request: AxisRequest, formula: Any, place: str) -> None:
+        """A trace has found that this axis is `formula`: itself, a number, another axis, or a function of others."""
+        symbol = self._symbols[request]
+        if formula.is_number or (formula.is_Symbol and not request.named):
+            self._guards = [guard.renamed({symbol: formula}) for guard in self._guards]
+            self._dropped = {guard.xreplace({symbol: formula}) for guard in self._dropped}
+            self._symbols[request] = formula
+        elif formula != symbol:
+            self._guards.append(Guard(sympy.Eq(symbol, formula, evaluate=False), place))
+        if formula.is_number:
+            del self._symbols[request]
+            self._fixed_at[request] = place
 
+    def _open_guards(self) -> list[Guard]:
+        """One for each condition that still depends on a size, with the first place that is known for it."""
+        by_formula: dict[Any, Guard] = {}
+        for guard in self._guards:
+            if guard.formula.free_symbols and (
+                guard.formula not in by_formula or by_formula[guard.formula].place == ""
+            ):
+                by_formula[guard.formula] = guard
+        return list(by_formula.values())
 
-def _is_about_one(guard: Any) -> bool:
-    if isinstance(guard, sympy.Ne):
-        return guard.rhs in (0, 1)
-    least = {sympy.Gt: 1, sympy.Lt: 1, sympy.Ge: 2, sympy.Le: 2}
-    return type(guard) in least and guard.lts == least[type(guard)]
+    def _asked_axes(self) -> dict[str, Axis]:
+        axes: dict[str, Axis] = {}
+        for request, symbol in self._symbols.items():
+            other = axes.get(symbol.name, Axis())
+            maximum = min(filter(None, (request.maximum, other.maximum)), default=None)
+            axes[symbol.name] = Axis(max(request.minimum or 1, other.minimum), maximum, 1, request.size)
+        return axes
 
+    def _find_axes(self) -> dict[str, Axis]:
+        conditions = [to_expression(guard.formula) for guard in self._open_guards()]
+        return {
+            name: find_axis(name, asked, [condition for condition in conditions if axes_in(condition) == {name}])
+            for name, asked in self._asked_axes().items()
+        }
 
-def _check_axis(request: AxisRequest, axis: Axis | None) -> None:
-    """`axis` is None if the trace fixed it."""
-    lowest, highest = request.minimum or 1, request.maximum or _LARGEST_SIZE
-    if axis is None or axis.minimum == axis.maximum:
-        if lowest != highest and not request.optional:
-            raise InputError(f"{request.label} cannot be dynamic: the model works only at size {request.size}")
-        return
-    # A lower bound of 2 is how torch.export's users say "any".
-    too_high = 2 < lowest <= axis.minimum - axis.divisor
-    too_low = (axis.maximum or _LARGEST_SIZE) + axis.divisor <= highest < _LARGEST_SIZE
-    if too_high or too_low:
+    def _refuse_if_fixed(
+        self, request: AxisRequest, axes: dict[str, Axis], conditions: list[Expression], limiting: list[Guard]
+    ) -> None:
+        if request.optional or (request.minimum or 1) == request.maximum:
+            return
+        if request in self._fixed_at:
+            cause = self._fixed_at[request] and f", because of the code{self._fixed_at[request]}"
+        elif not can_vary(name := self._symbols[request].name, axes, conditions):
+            cause = f", because it needs {_listing(limiting, name)}"
+        else:
+            return
         raise InputError(
-            f"{request.label} cannot have the range that was asked for: "
-            f"the model runs as it does on the example only where that size is {axis}"
-            + f"; a longer transform needs an example over {LONGEST_DYNAMIC_MATRIX // 2} long"
-            * (axis.maximum == LONGEST_DYNAMIC_MATRIX)
+            f"{request.label} cannot be dynamic: the traced model works only at size {request.size}{cause}"
         )
 
 
-def _find_axis(requests: list[AxisRequest], conditions: list[Any]) -> Axis:
-    """By trying sizes, because guards are too varied to solve as algebra."""
-    usual = requests[0].size
-    lowest = max(request.minimum or 1 for request in requests)
-    highest = min(request.maximum or _LARGEST_SIZE for request in requests)
-    tests = [(str(*condition.free_symbols), to_expression(condition)) for condition in conditions]
-
-    def is_legal(size: int) -> bool:
-        return all(holds(test, {name: size}) for name, test in tests)
-
-    near = range(max(lowest, usual - _SEARCHED_SIZES), min(highest, usual + _SEARCHED_SIZES) + 1)
-    divisor = math.gcd(*(size - usual for size in near if is_legal(size))) or 1
-    minimum = _farthest(is_legal, range(usual, lowest - 1, -divisor))
-    maximum = _farthest(is_legal, range(usual, highest + 1, divisor))
-
-    return Axis(minimum, None if maximum + divisor > highest == _LARGEST_SIZE else maximum, divisor, usual)
+def _excludes_sizes(guard: Guard, asked: Mapping[str, Axis], axes: Mapping[str, Axis]) -> bool:
+    """A guard on several axes counts only if their own ranges do not already make it true."""
+    within = asked if len(guard.formula.free_symbols) == 1 else axes
+    if guard.place is None or is_implied(guard.formula, within):
+        return False
+    return is_ever_broken(to_expression(guard.formula), within)
 
 
-def _farthest(is_legal: Callable[[int], bool], sizes: range) -> int:
-    """The last legal size, given that the first is legal. A gap of one or two does not end the run."""
-    good, bad = 0, len(sizes)
-    while bad - good > 1:
-        middle = (good + bad) // 2
-        legal = [index for index in range(middle, min(bad, middle + 3)) if is_legal(sizes[index])]
-        good, bad = (legal[-1], bad) if legal else (good, middle)
-    return sizes[good]
+def _listing(guards: Sequence[Guard], name: str) -> str:
+    """The guards on an axis. Those with no known place mostly repeat the others."""
+    own = [guard for guard in guards if guard.formula.has(axis_symbol(name))]
+    listed = [guard for guard in own if guard.place] or own
+    # A trace records only what it does not know yet, so the last are the strictest.
+    return ", and ".join(map(str, listed[-_LISTED_GUARDS:]))
 
 
-def _in_steps(formula: Any, axes: Mapping[Any, Axis]) -> Any:
-    """Let each symbol count its axis's legal sizes from 1, so that algebra sees the divisor."""
-    return formula.xreplace({s: axis.divisor * (s - 1) + axis.minimum for s, axis in axes.items()})
+def _describe_narrowings(asked: Mapping[str, Axis], axes: Mapping[str, Axis], limiting: Sequence[Guard]) -> list[str]:
+    narrowings = []
+    for name, axis in axes.items():
+        if causes := _listing(limiting, name):
+            hint = _LONG_TRANSFORM_HINT if axis.maximum == LONGEST_DYNAMIC_MATRIX != asked[name].maximum else ""
+            narrowings.append(
+                f"axis {name} takes fewer sizes than were asked for, because the export needs {causes}{hint}"
+            )
+    return narrowings
 
 
-def _is_implied(condition: Any, axes: Mapping[Any, Axis]) -> bool:
-    counts = {
-        symbol: (1, ((axis.maximum or _LARGEST_SIZE) - axis.minimum) // axis.divisor + 1)
-        for symbol, axis in axes.items()
-    }
-    return holds_throughout(_in_steps(condition, axes), counts)
+def _needed_bounds(axes: Mapping[str, Axis], implied: Sequence[Guard]) -> list[Expression]:
+    """The parts of the axes' ranges on which a guard rests. Outside the other parts, the graph is still right."""
+    needed = dict(axes)
+    for name, axis in axes.items():
+        lowest = (axis.minimum - 1) % axis.divisor + 1
+        for relaxed in ({"maximum": None}, {"minimum": lowest}):
+            trial = needed | {name: replace(needed[name], **relaxed)}
+            if all(is_implied(guard.formula, trial) for guard in implied if guard.formula.has(axis_symbol(name))):
+                needed = trial
+    return [condition for name, axis in needed.items() for condition in axis.as_conditions(name)]
+
+
+def _exporter_names(lowered: ExportedProgram, symbols: Mapping[Any, Any], axes: Mapping[str, Axis]) -> dict[str, str]:
+    """An output's size gets an axis's name where the two are equal at every legal size."""
+    names = {str(theirs): ours.name for theirs, ours in symbols.items()}
+    for output in lowered.graph.output_node().all_input_nodes:
+        for formula in map(size_formula, output.meta["val"].shape):
+            counted = in_steps(formula.xreplace(symbols), axes)
+            names |= {str(formula): name for name in axes if counted == in_steps(axis_symbol(name), axes)}
+    return names

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import sympy
-from torch import nn
+import torch
+from torch import Tensor, nn
 from torch.export import Dim
 
 from blockwave.errors import InputError
@@ -116,3 +117,13 @@ def _request(dim: Any, index: int, input_name: str, axis: int, size: int) -> Axi
     if not (request.minimum or 1) <= size <= (request.maximum or size):
         raise InputError(f"{label} has size {size} in the example, which is outside its dynamic range")
     return request
+
+
+def resized(examples: Sequence[Tensor], sizes: Mapping[AxisRequest, int]) -> list[Tensor]:
+    """The examples, cut short or repeated."""
+    tensors = list(examples)
+    for request, size in sizes.items():
+        tensor = tensors[request.input]
+        indices = torch.arange(size, device=tensor.device) % tensor.shape[request.axis]
+        tensors[request.input] = tensor.index_select(request.axis, indices)
+    return tensors

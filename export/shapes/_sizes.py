@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import sympy
+
 from blockwave.errors import InputError
 from blockwave.torch_internals import size_in_example
 
@@ -35,3 +37,11 @@ def assume(condition: bool) -> None:
     """For a condition that holds in the example. On dynamic sizes, the file is then valid only where it holds."""
     if not condition:
         raise AssertionError("an assumption about sizes does not hold in the example")
+
+
+def whole_quotient(formula: Any, divisor: Any) -> Any:
+    """The quotient of two sympy sizes, if algebra shows that it leaves no remainder. Otherwise None."""
+    quotient = formula / divisor
+    if quotient.as_numer_denom()[1] != 1 and divisor.free_symbols:
+        quotient = sympy.cancel(quotient)
+    return quotient if quotient.as_numer_denom()[1] == 1 else None

@@ -11,6 +11,7 @@ from blockwave.files import StrPath, file_digest, replacing
 from blockwave.graph import (
     all_nodes,
     check_constant_inputs,
+    has_size_checks,
     implementation_of,
     model_digest,
     operator_nodes,
@@ -56,7 +57,7 @@ def build_engine(
     model = read_model(source)
     check_constant_inputs(model)
     _refuse_misread_nodes(model)
-    signature = with_profile(read_signature(model), shapes or {})
+    signature = with_profile(read_signature(model), shapes or {}, corners_must_be_legal=has_size_checks(model))
     trt = import_tensorrt()
 
     with replacing(engine) as staged, failures.watching(f"TensorRT cannot build {source}") as failure_log:

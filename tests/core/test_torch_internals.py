@@ -144,3 +144,44 @@ def test_loggers_belong_to_modules_that_exist():
 
 def test_cuda_stream_can_be_stalled():
     assert callable(torch.cuda._sleep)
+
+
+def test_fixed_size_remembers_its_symbol():
+    size = first_size(traced(lambda x: x * len(range(x.shape[0])), torch.ones(5)))
+    assert internals.size_formula(size) == internals.with_known_sizes(internals.original_symbol(size), size) == 5
+    assert internals.original_symbol(size).is_Symbol
+
+
+@pytest.mark.parametrize(
+    ("function", "asker"),
+    [
+        (lambda x: x if x.shape[0] == 1 else -x, internals.Asker.OTHER),
+        (lambda x: x.transpose(1, 2) @ torch.ones(3, 2), internals.Asker.LAYOUT_CODE),
+        (lambda x: x.transpose(0, 1).contiguous().unfold(1, 2, 1), internals.Asker.SHAPE_CODE),
+    ],
+)
+def test_asker_of_a_question_is_known(function, asker):
+    askers = []
+    with internals.watching_guards(lambda condition, frame: False, lambda _, f: askers.append(internals.asker_of(f))):
+        traced(function, torch.ones(5, 3, 4))
+    assert asker in askers
+    assert (internals.Asker.OTHER in askers) == (asker is internals.Asker.OTHER)
+
+
+def test_needless_question_teaches_the_trace_nothing():
+    def asks_twice(x):
+        return x * bool(x.shape[0] != 1) * bool(x.shape[0] != 1)
+
+    guards, verdicts = [], iter([True])
+    with internals.watching_guards(
+        lambda condition, frame: (
+            isinstance(condition, sympy.Ne)
+            and condition.rhs == 1
+            and internals.asker_of(frame) is internals.Asker.OTHER
+            and next(verdicts, False)
+        ),
+        lambda guard, frame: guards.append(guard),
+    ):
+        size = first_size(traced(asks_twice, torch.ones(5)))
+    assert sympy.Ne(internals.size_formula(size), 1) in guards
+    assert next(verdicts, None) is None

@@ -81,8 +81,7 @@ def test_auto_may_turn_out_static(onnx_path):
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
-        (({1: ANY},), "axis 1 of 'x' cannot be dynamic"),
-        (({0: Dim("n", max=64)},), "only where that size is from 1 to 9"),
+        (({1: ANY},), r"axis 1 of 'x' cannot be dynamic: .* only at size 3, because of the code at .*test_dynamic.py"),
         (({0: Dim("n", min=6)},), "outside its dynamic range"),
         (({5: ANY},), "which has 2 axes"),
         ({"y": {0: ANY}}, r"keys among \['x'\]"),

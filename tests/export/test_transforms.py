@@ -100,7 +100,7 @@ def test_long_dynamic_length(onnx_path):
 
 
 def test_short_dynamic_length_has_a_limit_that_is_named(onnx_path):
-    with pytest.raises(InputError, match=r"axis 0 of 'x' .* to 4096; a longer transform needs an example over 2048"):
+    with pytest.warns(UserWarning, match=r"n <= 4096 at .*; a longer transform needs an example over 2048"):
         export(Function(fft.rfft), (torch.randn(64),), onnx_path, ({0: Dim("n", max=10**5)},))
 
 

@@ -14,6 +14,7 @@ from blockwave.graph.editing._builder import (
     usual,
 )
 from blockwave.graph.editing._replacement import NodeReplacement
+from blockwave.graph.editing._size_checks import add_size_checks
 from blockwave.graph.editing._walking import constant_of, is_standard, nodes_of, nodes_of_operators, values_of
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Operand",
     "Placeholder",
     "Size",
+    "add_size_checks",
     "ceil_div",
     "constant_of",
     "is_constant",

@@ -129,7 +129,7 @@ class NodeWriter(Builder):
         self._written: dict[Any, ir.Value] = {}
 
     def op(self, name: str, *inputs: Operand, **attributes: Any) -> Operand:
-        if name in _FOLDS and all(map(is_constant, inputs)):
+        if name in _FOLDS and inputs and all(map(is_constant, inputs)):
             return np.asarray(_FOLDS[name](*inputs, **attributes))
         values = tuple(map(self.value_of, inputs))
         key = (name, values, repr(attributes))

@@ -1,0 +1,98 @@
+"""State that a model keeps between calls is refused by name. Attributes that are no state do not stop an export."""
+
+import collections
+import types
+
+import pytest
+import torch
+from torch import nn
+
+from blockwave import InputError
+from blockwave.export import export
+from blockwave.runtime import load
+from tests.reference import assert_close
+
+
+class Keeps(nn.Module):
+    def __init__(self, step, kept):
+        super().__init__()
+        self.step, self.kept = step, kept
+
+    def forward(self, x):
+        return self.step(self, x)
+
+
+def tail(self, x):
+    result, self.kept = x + self.kept, x
+    return result
+
+
+def starts_empty(self, x):
+    self.kept = x if self.kept is None else self.kept + x
+    return self.kept
+
+
+def delay_line(self, x):
+    self.kept.append(x)
+    return x + self.kept.popleft()
+
+
+def in_an_object(self, x):
+    result, self.kept.last = x - self.kept.last, x
+    return result
+
+
+def phase(self, x):
+    self.kept += 1
+    return x * self.kept
+
+
+def in_place(self, x):
+    return x + self.kept.add_(x)
+
+
+@pytest.mark.parametrize(
+    ("step", "kept"),
+    [
+        (tail, torch.zeros(3)),
+        (starts_empty, None),
+        (delay_line, collections.deque([torch.zeros(3) for _ in range(4)])),
+        (in_an_object, types.SimpleNamespace(last=torch.zeros(3))),
+        (phase, 0),
+        (in_place, torch.zeros(3)),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_state_is_refused_and_left_as_it_was(onnx_path, step, kept):
+    model, before = nn.Sequential(Keeps(step, kept)), repr(kept)
+    with pytest.raises(InputError, match=r"changes its own '0\.kept'|0\.kept is mutated"):
+        export(model, (torch.ones(3),), onnx_path)
+    assert repr(model[0].kept) == before
+
+
+def cached_table(self, x):
+    if self.kept is None:
+        self.kept = torch.arange(3.0).sin() * torch.tensor([1.0, 2.0, 3.0])
+    return x * self.kept + torch.tensor([4.0, 5.0, 6.0])
+
+
+def kept_to_look_at(self, x):
+    self.kept = self.also_kept = x.softmax(0)
+    return self.kept * 2
+
+
+@pytest.mark.parametrize("step", [cached_table, kept_to_look_at])
+def test_what_is_no_state_exports(onnx_path, step):
+    model, x = Keeps(step, None), torch.randn(3)
+    export(model, (x,), onnx_path)
+    assert (model.kept, hasattr(model, "also_kept")) == (None, False)
+    assert_close(load(onnx_path).run(x)[0], model(x))
+
+
+def test_count_that_does_not_matter_yet_is_warned_of(onnx_path):
+    def warms_up(self, x):
+        self.kept += 1
+        return x if self.kept < 100 else -x
+
+    with pytest.warns(UserWarning, match="changes 'kept' on every call"):
+        export(Keeps(warms_up, 0), (torch.ones(3),), onnx_path)
