@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from enum import Enum
 from types import FrameType
 from typing import Any
+from unittest.mock import patch
 
 import sympy
 import torch
@@ -177,18 +178,8 @@ def watching_guards(
             on_guard(guard.expr, frame)
         return answer
 
-    with _replaced(ShapeEnv, "evaluate_expr", watched):
+    with patch.object(ShapeEnv, "evaluate_expr", watched):
         yield
-
-
-@contextmanager
-def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    before = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, before)
 
 
 def holds_throughout(condition: Any, ranges: Mapping[Any, tuple[int, int]]) -> bool:
@@ -206,18 +197,23 @@ def forget_input_checks(program: ExportedProgram) -> None:
 def fewer_guards() -> Iterator[None]:
     """Stops the tracer from limiting dynamic sizes for reasons that do not concern an ONNX file."""
     import torch._dynamo.config
+    import torch._subclasses.fake_impls
     import torch.fx.experimental._config
 
     library: Any = torch
+    settings, fake_operators = library.fx.experimental._config, library._subclasses.fake_impls.op_implementations_dict
     with ExitStack() as stack:
-        # By default it fixes every size that is 1 in the example. Before 2.13, this switch loses slices' sizes.
-        stack.enter_context(library.fx.experimental._config.patch(backed_size_oblivious=torch.__version__ >= "2.13"))
-        # Without that switch it also assumes that no other size is 1, and would skip a branch on that with no guard.
-        stack.enter_context(_replaced(ShapeEnv, "_default_value_range", lambda *args, **kwargs: ValueRanges(1, int_oo)))
+        # By default it fixes every size that is 1 in the example, and assumes with no guard that no other size is.
+        stack.enter_context(settings.patch(backed_size_oblivious=True))
+        stack.enter_context(patch.object(ShapeEnv, "_default_value_range", lambda *_, **__: ValueRanges(1, int_oo)))
+        if torch.__version__ < "2.13":  # that setting would lose the size of a slice
+            guarded_slice = settings.patch(backed_size_oblivious=False)(fake_operators[_aten.slice.Tensor])
+            stack.enter_context(patch.dict(fake_operators, {_aten.slice.Tensor: guarded_slice}))
         # The cache asks about strides, and the back ends about which convolution kernel would be the fastest.
         stack.enter_context(library._dynamo.config.patch(fake_tensor_cache_enabled=False))
         for backend in (library.backends.mkldnn, library.backends.cudnn):
-            stack.enter_context(_replaced(backend, "enabled", False))
+            stack.callback(setattr, backend, "enabled", backend.enabled)
+            backend.enabled = False
         stack.enter_context(library.backends.nnpack.flags(enabled=False))
         yield
 

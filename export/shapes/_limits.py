@@ -94,7 +94,8 @@ class Limits:
         symbols = self.add_trace(lowered)
         guards, asked, axes = self._open_guards(), self._asked_axes(), self._find_axes()
         unexpressed = [guard for guard in guards if not is_implied(guard.formula, axes)]
-        conditions = [to_expression(guard.formula) for guard in unexpressed]
+        # Two of PyTorch's functions may be written alike.
+        conditions = list({str(e): e for e in (to_expression(guard.formula) for guard in unexpressed)}.values())
         limiting = [guard for guard in guards if _excludes_sizes(guard, asked, axes)]
         for request in self._requests:
             self._refuse_if_fixed(request, axes, conditions, limiting)

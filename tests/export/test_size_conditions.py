@@ -109,7 +109,7 @@ def test_pytorchs_own_questions_limit_nothing(onnx_path, batch):
 
 
 def test_window_that_must_fit_is_no_question_about_strides(onnx_path):
-    with pytest.warns(UserWarning, match="2 <= n"):
+    with pytest.warns(UserWarning, match="n >= 2"):
         export(Function(lambda x: x.unfold(2, 2, 1)), (torch.randn(2, 4, 30),), onnx_path, BOTH)
     assert_refused_everywhere(onnx_path, (2, 4, 1))
 
