@@ -7,10 +7,12 @@ TENSORRT := $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),tensorrt,rtx)
 # With the folders, whose times change when a source is removed.
 NATIVE := CMakeLists.txt $(shell find plugins/*/native)
 MARKS = not thorough
+MINUTES = 20
+SEED = 0
 PACKAGES := cli export models plugins runtime
 ORT_HEADERS := build/onnxruntime/include/onnxruntime/core/session
 
-.PHONY: demo serve bench bench-serving gpu-check install-check check-pins test test-thorough test-all lint pytest ort-headers fit-costs
+.PHONY: demo serve bench bench-serving gpu-check install-check check-pins test test-thorough test-all lint pytest ort-headers fit-costs fuzz
 
 demo: .venv/installed
 	$(BIN)/python scripts/demo.py
@@ -34,6 +36,10 @@ install-check: .venv/installed
 
 check-pins: .venv/installed
 	$(BIN)/python scripts/check_pins.py
+
+fuzz: .venv/installed
+	$(BIN)/python -m fuzz.models --seed $(SEED) --minutes $(MINUTES)
+	$(BIN)/python -m fuzz.faults --seed $(SEED) --minutes $(MINUTES)
 
 test: lint pytest
 

@@ -6,11 +6,13 @@ import io
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import fft_conv_pytorch
 import numpy as np
+import onnx
 import torch
 from torch import nn
 
@@ -50,32 +52,61 @@ def stock_export(model: nn.Module, x: torch.Tensor, expected: np.ndarray) -> tup
     return run, any(node.op_type in ("DFT", "STFT") for node in proto.graph.node)
 
 
+@dataclass(frozen=True)
+class Result:
+    """Times are by contender, in seconds."""
+
+    seconds: dict[str, float]
+    error: float
+    keeps_transform: bool
+    stock_has_dft: bool
+    stock_failure: str | None
+
+    def gain_over(self, contender: str) -> float:
+        return self.seconds[contender] / self.seconds["ours"]
+
+
+def measure(name: str, rounds: int) -> Result:
+    torch.manual_seed(0)
+    model, x = MODELS[name][0]().eval(), torch.randn(MODELS[name][1])
+    with tempfile.TemporaryDirectory() as folder:
+        export(model, (x,), Path(folder, "model.onnx"))
+        session, exported = load(Path(folder, "model.onnx"), "cpu", THREADS), onnx.load(Path(folder, "model.onnx"))
+    array, expected = x.numpy(), model(x).numpy()
+    if not (error := relative_error(session.run(array)[0], expected)) < _OUR_ERROR:
+        raise SystemExit(f"{name} is wrong: its error is {error:.1e}")
+    stock, stock_has_dft = stock_export(model, x, expected)
+    calls = {"ours": lambda: session.run(array), "eager": lambda: model(x)}
+    if session.implementation == "native":
+        calls["no library"] = stock_runner(exported, {session.inputs[0].name: array}, THREADS)
+    if not isinstance(stock, str):
+        calls["stock"] = stock
+    keeps_transform = session.implementation == "standard" and any(n.op_type == "MatMul" for n in exported.graph.node)
+    return Result(
+        in_turns(calls, rounds), error, keeps_transform, stock_has_dft, stock if isinstance(stock, str) else None
+    )
+
+
 def rows(names: list[str], rounds: int) -> Iterator[list[str]]:
-    over_eager, over_stock = [], []
+    results = []
     for name in names:
-        torch.manual_seed(0)
-        model, x = MODELS[name][0]().eval(), torch.randn(MODELS[name][1])
-        with tempfile.TemporaryDirectory() as folder:
-            export(model, (x,), Path(folder, "model.onnx"))
-            session = load(Path(folder, "model.onnx"), "cpu", THREADS)
-        array, expected = x.numpy(), model(x).numpy()
-        if not (error := relative_error(session.run(array)[0], expected)) < _OUR_ERROR:
-            raise SystemExit(f"{name} is wrong: its error is {error:.1e}")
-        stock, has_dft = stock_export(model, x, expected)
-        calls = {"ours": lambda s=session, a=array: s.run(a), "eager": lambda m=model, x=x: m(x)}
-        seconds = in_turns(calls if isinstance(stock, str) else calls | {"stock": stock}, rounds)
-        over_eager.append(seconds["eager"] / seconds["ours"])
-        gain = seconds.get("stock", 0) / seconds["ours"]
-        over_stock += [gain] * has_dft
-        theirs = (
-            [stock, ""]
-            if isinstance(stock, str)
-            else [milliseconds(seconds["stock"]), f"{gain:.1f}" + " (no DFT)" * (not has_dft)]
-        )
-        times = [milliseconds(seconds[key]) for key in ("ours", "eager")]
-        yield [name, "x".join(map(str, x.shape)), *times, theirs[0], f"{over_eager[-1]:.2f}", theirs[1], f"{error:.1e}"]
-    means = [f"**{statistics.geometric_mean(gains):.2f}**" if gains else "" for gains in (over_eager, over_stock)]
-    yield ["geometric mean", "", "", "", "", *means, ""]
+        results.append(result := measure(name, rounds))
+        times = [milliseconds(result.seconds.get(contender)) for contender in ("ours", "no library", "eager")]
+        stock_time, over_stock = result.stock_failure, ""
+        if stock_time is None:
+            stock_time = milliseconds(result.seconds["stock"])
+            over_stock = f"{result.gain_over('stock'):.1f}" + ("" if result.stock_has_dft else " (no DFT)")
+        shape = "x".join(map(str, MODELS[name][1]))
+        yield [name, shape, *times, stock_time, f"{result.gain_over('eager'):.2f}", over_stock, f"{result.error:.1e}"]
+    groups = {
+        "those that keep a transform": [result for result in results if result.keeps_transform],
+        "the others": [result for result in results if not result.keeps_transform],
+    }
+    for label, group in groups.items():
+        over_eager = [result.gain_over("eager") for result in group]
+        over_stock = [result.gain_over("stock") for result in group if result.stock_has_dft]
+        means = [f"**{statistics.geometric_mean(gains):.2f}**" if gains else "" for gains in (over_eager, over_stock)]
+        yield [f"geometric mean of {label}", "", "", "", "", "", *means, ""]
 
 
 def main() -> None:
@@ -84,7 +115,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     prepare(THREADS)
-    headings = ["model", "input", "blockwave ms", "eager ms", "stock export ms", "over eager", "over stock", "error"]
+    times = [f"{contender} ms" for contender in ("blockwave", "no library", "eager", "stock export")]
+    headings = ["model", "input", *times, "over eager", "over stock", "error"]
     print_table(headings, rows([name for name in MODELS if arguments.only in name], arguments.rounds))
 
 
