@@ -11,8 +11,8 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from blockwave.errors import InputError
 from blockwave.export.capture._captured import Captured, touches_complex, user_outputs
+from blockwave.export.capture._hidden_branches import HiddenBranchesMode
 from blockwave.export.capture._interception import SpectralMode
-from blockwave.export.capture._squeeze import SqueezeMode
 from blockwave.export.capture._state import Attributes, calls_agree, state_error
 from blockwave.export.diagnosis import describe_node
 from blockwave.torch_calls import ModelCall
@@ -58,7 +58,7 @@ def capture(
     changed: list[str] = []
 
     def run(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
-        with SqueezeMode(), SpectralMode(precision) as mode:
+        with HiddenBranchesMode(), SpectralMode(precision) as mode:
             outputs = call.run(model, tensors)
         paths[:] = outputs
         return list(map(mode.narrowed, outputs.values()))

@@ -13,7 +13,7 @@ from blockwave.export.capture import Captured, CastModel, cast_tensor, dtype_of
 from blockwave.export.diagnosis import describe_node
 from blockwave.export.fx_passes._constant_folding import MUST_FOLD
 from blockwave.export.fx_passes._single_precision import HALF_DTYPES, needing_single_precision
-from blockwave.torch_internals import ASSERT_TENSOR_METADATA, CAST, tree_map
+from blockwave.torch_internals import ASSERT_TENSOR_METADATA, CAST
 from blockwave.trees import leaves
 
 aten = torch.ops.aten
@@ -58,8 +58,8 @@ def _widen(captured: Captured, wide: set[fx.Node], originals: Mapping[fx.Node, T
     for node in list(graph.nodes):
         if node in wide and node in originals:
             captured.constants[node] = originals[node]
-        elif node in wide and node.kwargs.get("dtype") in HALF_DTYPES:
-            node.update_kwarg("dtype", torch.float32)
+        elif node in wide:
+            node.args, node.kwargs = _with_single_dtypes(node.args, node.kwargs)
         for operand in node.all_input_nodes:
             if node in wide and operand not in wide and dtype_of(operand) in HALF_DTYPES:
                 _cast_operand(node, operand, torch.float32)
@@ -67,6 +67,13 @@ def _widen(captured: Captured, wide: set[fx.Node], originals: Mapping[fx.Node, T
                 _cast_operand(node, operand, narrow_dtypes[operand]).meta[MUST_FOLD] = True
     for node in narrow_dtypes:
         node.meta["val"] = node.meta["val"].float()
+
+
+def _with_single_dtypes(args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    def widened(argument: Any) -> Any:
+        return torch.float32 if isinstance(argument, torch.dtype) and argument in HALF_DTYPES else argument
+
+    return tuple(map(widened, args)), {name: widened(argument) for name, argument in kwargs.items()}
 
 
 def _cast_operand(node: fx.Node, operand: fx.Node, dtype: Any) -> fx.Node:
@@ -88,9 +95,7 @@ class _SinglePrecisionRun(fx.Interpreter):
         self._overflowing = overflowing
 
     def call_function(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        args, kwargs = tree_map(
-            lambda a: torch.float32 if isinstance(a, torch.dtype) and a in HALF_DTYPES else a, (args, kwargs)
-        )
+        args, kwargs = _with_single_dtypes(args, kwargs)
         return target(*args, **kwargs)
 
     def run_node(self, node: fx.Node) -> Any:

@@ -41,7 +41,7 @@ _MOST_PRODUCTS = 2
 
 def needing_single_precision(captured: Captured) -> set[fx.Node]:
     """Constants count only if they must be kept as they were before the cast."""
-    independent = independent_of_inputs(captured)
+    independent = _independent_of_inputs(captured)
     wide = {node for node in captured.graph.nodes if dtype_of(node) in (torch.float32, torch.complex64)}
     wide |= _before_logarithms(captured.graph, independent) | _around_unfit_numbers(captured.graph)
     wide |= {node for node in independent if node.op == "call_function" and _operation(node) not in _MOVES}
@@ -51,9 +51,11 @@ def needing_single_precision(captured: Captured) -> set[fx.Node]:
     return wide - set(captured.inputs)
 
 
-def independent_of_inputs(captured: Captured) -> set[fx.Node]:
+def _independent_of_inputs(captured: Captured) -> set[fx.Node]:
     """Tensors that depend on the inputs' sizes at most, as a kernel or a position table does."""
-    dependent = set(captured.inputs)
+    # Quantized weights count as inputs, because computing with them here would undo the quantization.
+    quantized = [node for node in captured.constants if dtype_of(node) in (torch.int8, torch.uint8)]
+    dependent = {*captured.inputs, *quantized}
     for node in captured.graph.nodes:
         is_size = node.target in (aten.sym_size.int, aten.sym_numel.default)
         if not is_size and dependent.intersection(node.all_input_nodes):

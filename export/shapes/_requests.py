@@ -2,8 +2,8 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import sympy
 import torch
@@ -16,9 +16,20 @@ from blockwave.torch_calls import ModelCall
 from blockwave.trees import children
 
 
+class Derivation(NamedTuple):
+    """An axis such as 2 * n + 1, whose root is n."""
+
+    root: str
+    factor: int
+    offset: int
+
+
 @dataclass(frozen=True)
 class AxisRequest:
-    """One axis of one input. Bounds are None unless the caller gave them."""
+    """One axis of one input. Bounds are None unless the caller gave them.
+
+    `label` is for messages. `named` is whether the caller chose `name`, and `optional` whether it may turn out fixed.
+    """
 
     input: int
     axis: int
@@ -29,8 +40,7 @@ class AxisRequest:
     optional: bool = False
     minimum: int | None = None
     maximum: int | None = None
-    # For a derived axis such as 2 * n + 1: the root's name, the factor and the offset.
-    derived: tuple[str, int, int] | None = None
+    derived: Derivation | None = None
 
 
 def requested_axes(dynamic_shapes: Any, model: nn.Module, call: ModelCall, names: Sequence[str]) -> list[AxisRequest]:
@@ -96,27 +106,28 @@ def _per_axis(spec: Any, rank: int, name: str) -> dict[int, Any]:
 
 def _request(dim: Any, index: int, input_name: str, axis: int, size: int) -> AxisRequest | None:
     label = f"axis {axis} of '{input_name}'"
-    place = (index, axis, size, label)
     if dim is None or dim == size or getattr(dim, "type", None) is Dim.STATIC.type:
         return None
+    request = AxisRequest(index, axis, size, label, name=f"{input_name}_{axis}")
     if isinstance(dim, str):
-        request = AxisRequest(*place, name=dim, named=True)
-    elif isinstance(dim, Dim | type(Dim.AUTO)):
-        minimum = int(dim.min) if dim.min is not None and dim.min > 1 else None
-        maximum = int(dim.max) if dim.max is not None and dim.max < 2**62 else None
-        named = isinstance(dim, Dim)
-        derived = None
-        if root := getattr(dim, "root", None):
-            offset = int(dim.fn(sympy.Integer(0)))  # type: ignore[union-attr]
-            derived = (root.__name__, int(dim.fn(sympy.Integer(1))) - offset, offset)  # type: ignore[union-attr]
-        name = dim.__name__ if isinstance(dim, Dim) and not derived else f"{input_name}_{axis}"
-        optional = getattr(dim, "type", None) is Dim.AUTO.type
-        request = AxisRequest(*place, name, named and not derived, optional, minimum, maximum, derived)
-    else:
+        return replace(request, name=dim, named=True)
+    if not isinstance(dim, Dim | type(Dim.AUTO)):
         raise InputError(f"dynamic_shapes gives {dim!r} for {label}, which has size {size}")
-    if not (request.minimum or 1) <= size <= (request.maximum or size):
+    minimum = int(dim.min) if dim.min is not None and dim.min > 1 else None
+    maximum = int(dim.max) if dim.max is not None and dim.max < 2**62 else None
+    if not (minimum or 1) <= size <= (maximum or size):
         raise InputError(f"{label} has size {size} in the example, which is outside its dynamic range")
-    return request
+    request = replace(request, minimum=minimum, maximum=maximum)
+    if not isinstance(dim, Dim):
+        return replace(request, optional=dim.type is Dim.AUTO.type)
+    if hasattr(dim, "root"):
+        return replace(request, derived=_derivation_of(dim))
+    return replace(request, name=dim.__name__, named=True)
+
+
+def _derivation_of(dim: Any) -> Derivation:
+    at_zero, at_one = (int(dim.fn(sympy.Integer(root))) for root in (0, 1))
+    return Derivation(dim.root.__name__, factor=at_one - at_zero, offset=at_zero)
 
 
 def resized(examples: Sequence[Tensor], sizes: Mapping[AxisRequest, int]) -> list[Tensor]:

@@ -113,3 +113,12 @@ def test_mask_that_overflows_harmlessly_is_kept(onnx_path):
     x = torch.tensor([1.0, -1.0, 2.0])
     export(Function(forward), (x,), onnx_path, dtype="float16")
     assert_close(load(onnx_path).run(x)[0], forward(x), 1e-3)
+
+
+def test_quantized_weights_stay_quantized(onnx_path):
+    weight = torch.randint(-128, 128, (200, 200), dtype=torch.int8)
+    model = Function(
+        lambda x, weight, scale: x @ (weight.to(x.dtype) * scale), weight=weight, scale=torch.rand(200) / 99
+    )
+    export(model, (torch.randn(2, 200),), onnx_path, dtype="float16")
+    assert onnx_path.stat().st_size < 1.2 * weight.numel()

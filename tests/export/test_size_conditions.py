@@ -77,6 +77,11 @@ def squeezed_by_axis(x, weight):
     return torch.squeeze(y, dim=0).sum(0)
 
 
+def flag_of_an_operator(x, weight):
+    y = mixed(x, weight)
+    return torch.ops.aten.sum.dim_IntList(y, [1], x.shape[0] != 1)
+
+
 @pytest.mark.parametrize(
     ("function", "line", "legal", "illegal"),
     [
@@ -84,6 +89,7 @@ def squeezed_by_axis(x, weight):
         (special_long_single, "return", (2, 4, 1800), (1, 4, 1800)),
         (one_block, "return", (1, 4, 1), (2, 4, 600)),
         (at_least_two, "return", (2, 4, 1), (1, 4, 100)),
+        (flag_of_an_operator, "return", (2, 4, 1), (1, 4, 100)),
         (squeezed, "return", (2, 4, 2), (1, 4, 100)),
         (squeezed_by_axis, "return", (2, 4, 1), (1, 4, 100)),
     ],

@@ -1,0 +1,35 @@
+"""A short run of the model fuzzer. `make fuzz` is the long one."""
+
+import pytest
+
+from blockwave.export import _export
+from blockwave.export.lowering import _pairs
+from fuzz import models
+from fuzz.random_models import RandomModel
+
+
+@pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 48), marks=pytest.mark.thorough)], ids=str)
+def test_exports_are_right_or_refused(seeds):
+    counts = models.fuzz(iter(seeds), minutes=30)
+    assert [outcome for outcome in counts if outcome.endswith(models.FAILURES)] == []
+    assert counts["models exported"] > len(seeds) / 2
+    assert counts["blockwave runs right"] > 5 * len(seeds)
+
+
+def only_model(monkeypatch, line):
+    monkeypatch.setattr(models, "random_model", lambda generator, example: RandomModel([line]))
+
+
+def test_wrong_rule_is_found(monkeypatch):
+    only_model(monkeypatch, "x = torch.complex(x, x).conj() * 1j")
+    monkeypatch.setattr(_pairs.Pair, "conj", lambda self: self)
+    monkeypatch.setattr(_pairs, "_subtract", _pairs._add)
+    assert models.fuzz(iter([0]), minutes=1)["blockwave runs WRONG"]
+
+
+def test_condition_that_the_graph_lacks_is_found(monkeypatch):
+    only_model(monkeypatch, "x = -x if n % 2 else x")
+    monkeypatch.setattr(_export, "add_size_checks", lambda graph, conditions: None)
+    counts = models.fuzz(iter(range(3)), minutes=1)
+    assert counts["stock runs WRONG"]
+    assert not counts["blockwave runs WRONG"]
