@@ -2,10 +2,12 @@
 
 from blockwave.export.capture._captured import Captured, dtype_of, touches_complex
 from blockwave.export.capture._precision import cast_model, cast_tensor, parse_dtype
+from blockwave.export.capture._stft import CHECKED_WINDOW_OP
 from blockwave.export.capture._tracing import capture, trace
 from blockwave.export.capture._transform_op import TRANSFORM_OP, TransformCall
 
 __all__ = [
+    "CHECKED_WINDOW_OP",
     "TRANSFORM_OP",
     "Captured",
     "TransformCall",

@@ -14,44 +14,69 @@ from torch.overrides import TorchFunctionMode
 
 from blockwave.errors import BlockwaveError, internal_error
 from blockwave.export.capture import _stft
-from blockwave.export.capture._fft_functions import cosine_window, fourier_transform, frequencies, half_to_single, shift
+from blockwave.export.capture._binding import call_replacement
+from blockwave.export.capture._fft_functions import (
+    frequencies,
+    half_to_single,
+    shift,
+    transform_1d,
+    transform_2d,
+    transform_nd,
+)
+from blockwave.export.capture._windows import WINDOWS
 from blockwave.torch_internals import GuardOnDataDependentSymNode, tree_leaves, tree_map
 
 _NEEDS_ONE_DTYPE = re.compile(r"conv|linear|matmul|mm\b|einsum|_norm|prelu|attention|lstm|gru|rnn|grid_sample")
-_WINDOWS = {
-    torch.hann_window: (0.5, -0.5),
-    torch.hamming_window: (0.54, -0.46),
-    torch.blackman_window: (0.42, -0.5, 0.08),
-}
+
+
+def _spellings(name: str, *functions: Any) -> list[Any]:
+    """The Python functions, then the ATen operator of that name with its overloads, which a .pt2 file calls."""
+    operator = getattr(torch.ops.aten, name)
+    return [*functions, operator, *(getattr(operator, overload) for overload in operator.overloads())]
 
 
 @functools.cache
 def _replacements() -> dict[Any, Callable[..., Any]]:
     kinds = {"fft": "", "rfft": "output", "hfft": "input", "ifft": "", "irfft": "input", "ihfft": "output"}
     by_name: dict[str, Callable[..., Any]] = {
-        name + suffix: functools.partial(fourier_transform, name.startswith("i"), half, default_axes)
+        name + suffix: functools.partial(transform, name.startswith("i"), half)
         for name, half in kinds.items()
-        for suffix, default_axes in (("", -1), ("2", (-2, -1)), ("n", None))
+        for suffix, transform in (("", transform_1d), ("2", transform_2d), ("n", transform_nd))
     }
     for variant in (False, True):
         by_name["ifftshift" if variant else "fftshift"] = functools.partial(shift, variant)
         by_name["rfftfreq" if variant else "fftfreq"] = functools.partial(frequencies, variant)
-    aten = torch.ops.aten
-    # A .pt2 file calls the ATen operators.
-    table = {
-        key: f
-        for name, f in by_name.items()
-        for key in (getattr(torch.fft, name), getattr(aten, f"fft_{name}").default)
-    }
-    table |= dict.fromkeys([torch.stft, Tensor.stft, aten.stft.center], _stft.stft)
-    table |= dict.fromkeys([torch.istft, Tensor.istft, aten.istft.default], _stft.istft)
-    return table | {aten.stft.default: _stft.uncentred_stft}
+    table = {key: f for name, f in by_name.items() for key in _spellings(f"fft_{name}", getattr(torch.fft, name))}
+    table |= dict.fromkeys(_spellings("stft", torch.stft, Tensor.stft), _stft.stft)
+    table |= dict.fromkeys(_spellings("istft", torch.istft, Tensor.istft), _stft.istft)
+    return table | {torch.ops.aten.stft.default: _stft.uncentred_stft}
+
+
+_WINDOWS = {key: window for window in WINDOWS for key in _spellings(window.__name__, getattr(torch, window.__name__))}
+_MEANS = set(_spellings("mean", torch.mean, Tensor.mean))
+
+
+def _complex_mean(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
+    """PyTorch's own fixes the sizes that it divides by."""
+    x = input if dtype is None else input.to(dtype)
+    dim = list(range(x.ndim)) if dim in (None, []) else dim
+    if not x.is_complex():
+        return x.mean(dim, keepdim)
+    return torch.complex(x.real.mean(dim, keepdim), x.imag.mean(dim, keepdim))
+
+
+def _overload(func: Any, args: Any, kwargs: Any) -> Any:
+    """Only stft has overloads with different meanings. The one that can centre has a string, `pad_mode`."""
+    if func is not torch.ops.aten.stft:
+        return func
+    can_centre = kwargs.keys() & {"center", "pad_mode"} or any(isinstance(value, str) for value in args)
+    return func.center if can_centre else func.default
 
 
 def _call_instead(original: Any, replacement: Any, args: Any, kwargs: Any) -> Any:
     try:
         with SpectralMode(None):  # a replacement may itself call torch.fft
-            return replacement(*args, **kwargs)
+            return call_replacement(original.__name__, replacement, args, kwargs)
     except (BlockwaveError, GuardOnDataDependentSymNode):
         raise
     except Exception as error:
@@ -72,17 +97,17 @@ class SpectralMode(TorchFunctionMode):
         return value.to(self._half) if is_single and self._half and self._widened else value
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        replacement, operands = _replacements().get(func), (args, kwargs or {})
-        if func in _WINDOWS and 0 < len(args) <= 2 and isinstance(args[0], torch.SymInt) and args[0] > 1:
-            return cosine_window(_WINDOWS[func], *args, **operands[1])
+        operands = (args, kwargs or {})
+        replacement = _replacements().get(_overload(func, *operands))
+        if func in _WINDOWS and any(isinstance(leaf, torch.SymInt) for leaf in tree_leaves(operands)):
+            return _call_instead(func, _WINDOWS[func], *operands)
         meets_number = self._half and any(isinstance(operand, complex) for operand in args)
         if replacement or meets_number or func in (torch.complex, torch.polar, torch.view_as_complex):
             self._widened = True
             args, kwargs = tree_map(half_to_single, operands)
             return _call_instead(func, replacement, args, kwargs) if replacement else func(*args, **kwargs)
-        if func in (torch.mean, Tensor.mean) and args and args[0].is_complex():
-            # PyTorch's own fixes the sizes that it divides by.
-            return torch.complex(*(func(part, *args[1:], **operands[1]) for part in (args[0].real, args[0].imag)))
+        if func in _MEANS and any(isinstance(leaf, Tensor) and leaf.is_complex() for leaf in tree_leaves(operands)):
+            return _call_instead(func, _complex_mean, *operands)
         dtypes = {leaf.dtype for leaf in tree_leaves(operands) if isinstance(leaf, Tensor)} if self._half else set()
         if torch.complex64 in dtypes:
             self._widened = True
