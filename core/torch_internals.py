@@ -4,6 +4,7 @@
 module uses one. The versions in pyproject.toml are those that pass it.
 """
 
+import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -38,6 +39,8 @@ __all__ = [
 _aten = torch.ops.aten
 
 # Operations that appear in captured graphs.
+ANTIALIASED_BICUBIC = _aten._upsample_bicubic2d_aa
+ANTIALIASED_BILINEAR = _aten._upsample_bilinear2d_aa
 ASSERT_SCALAR = _aten._assert_scalar.default
 ASSERT_TENSOR_METADATA = _aten._assert_tensor_metadata.default
 CAST = _aten._to_copy
@@ -121,3 +124,15 @@ def fewer_guards() -> Iterator[None]:
 
 def stall_cuda_stream(cycles: int) -> None:
     torch.cuda._sleep(cycles)
+
+
+def parameters_of(operator: Any) -> list[inspect.Parameter]:
+    """Those of an operator's schema, in order. Empty for anything that is no operator."""
+    return [
+        inspect.Parameter(
+            parameter.name,
+            inspect.Parameter.KEYWORD_ONLY if parameter.kwarg_only else inspect.Parameter.POSITIONAL_OR_KEYWORD,
+            default=parameter.default_value if parameter.has_default_value() else inspect.Parameter.empty,
+        )
+        for parameter in getattr(getattr(operator, "_schema", None), "arguments", ())
+    ]

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+_SINGLE = torch.finfo(torch.float32)
+
 
 class ComplexValue(ABC):
     """A complex tensor in a replay. Some kinds put off their work, in the hope of doing less."""
@@ -33,7 +35,7 @@ class Pair(ComplexValue):
         if isinstance(value, ComplexValue):
             return value.pair()
         if isinstance(value, complex):
-            return Pair(value.real or None, value.imag or None)
+            return Pair(value.real or None, value.imag) if value.imag else Pair(value.real, None)
         # As PyTorch promotes anything that meets a complex64 tensor.
         return Pair(value.float() if isinstance(value, Tensor) else value, None)
 
@@ -52,7 +54,7 @@ class Pair(ComplexValue):
         re, im = (
             part.expand(shape)
             if isinstance(part, Tensor)
-            else torch.full(shape, part or 0, dtype=torch.float32, device=device)
+            else torch.full(shape, 0 if part is None else part, dtype=torch.float32, device=device)
             for part in (self.re, self.im)
         )
         return re, im
@@ -76,7 +78,14 @@ class Pair(ComplexValue):
     def __truediv__(self, other: "Pair") -> "Pair":
         if other.im is None:
             return self.map(lambda part: part / (0.0 if other.re is None else other.re))
-        return (self * other.conj()) / Pair(other.power(), None)
+        # Smith's method, as in PyTorch. It squares nothing, so it overflows only where the quotient does.
+        re, im = other.tensors()
+        re_size, im_size = re.abs(), im.abs()
+        nonzero_re = re - (re == 0).float()
+        direction = Pair(
+            torch.where(re_size >= im_size, 1.0, re / im), torch.where(re_size < im_size, 1.0, im / nonzero_re)
+        )
+        return (self * direction.conj()) / Pair(re * direction.re + im * direction.im, None)
 
     def bilinear(self, function: Callable[[Any, Any], Any], other: "Pair") -> "Pair":
         def term(first: Any, second: Any) -> Any:
@@ -85,18 +94,23 @@ class Pair(ComplexValue):
         re = _subtract(term(self.re, other.re), term(self.im, other.im))
         return Pair(re, _add(term(self.re, other.im), term(self.im, other.re)))
 
-    def power(self) -> Any:
-        """The squared magnitude."""
-        return _add(*(None if part is None else part * part for part in (self.re, self.im)))
+    def equals(self, other: "Pair") -> Tensor:
+        (re, im), (other_re, other_im) = self.tensors(), other.tensors()
+        return (re == other_re) & (im == other_im)
 
     def abs(self) -> Tensor:
-        return torch.sqrt(Pair(*self.tensors()).power())
+        """From the ratio of the parts, because their squares overflow above 1e19 and vanish below 1e-19."""
+        re, im = (part.abs() for part in self.tensors())
+        larger = torch.maximum(re, im)
+        ratio = torch.minimum(re, im) / larger.clamp(_SINGLE.tiny, _SINGLE.max)
+        return larger * torch.sqrt(1 + ratio * ratio)
 
     def angle(self) -> Tensor:
-        """Written out, because the exporter's atan2 gives NaN at 0, and -pi on the negative axis."""
+        """Written out, because the exporter's atan2 ignores the sign of a zero, and gives -pi for pi."""
         re, im = self.tensors()
-        slope = torch.where(im == 0, im, im / torch.where(re == 0, re.abs(), re))
-        return torch.atan(slope) + torch.where(re < 0, torch.where(im < 0, -math.pi, math.pi), 0.0)
+        run, rise = re.abs(), im.abs()
+        acute = torch.atan(torch.where(rise == run, rise.sign(), rise / run))  # 0 / 0 is 0, and inf / inf is 1
+        return torch.where(re.signbit(), math.pi - acute, acute) * unit_with_sign_of(im)
 
     def exp(self) -> "Pair":
         re, im = self.tensors()
@@ -108,15 +122,22 @@ class Pair(ComplexValue):
 
     def __pow__(self, exponent: Any) -> "Pair":
         if not isinstance(exponent, int | float):
-            return (Pair.of(exponent) * self.log()).exp()
+            # At a base of 0, the lowest finite logarithm gives the limit, where -inf would give NaN.
+            log = self.log()
+            return (Pair.of(exponent) * Pair(log.re.clamp(min=-1e30), log.im)).exp()
         if exponent != int(exponent) or not 0 < abs(exponent) <= 64:
             return Pair(None, self.angle() * exponent).exp() * Pair(self.abs() ** exponent, None)
         if exponent < 0:
-            return Pair(1.0, None) / self**-exponent
+            return (Pair(1.0, None) / self) ** -exponent
         if exponent == 1:
             return self
         root = self ** (exponent // 2)
         return root * root * self if exponent % 2 else root * root
+
+
+def unit_with_sign_of(x: Tensor) -> Tensor:
+    """1 or -1, also for a zero."""
+    return 1 - 2 * x.signbit().to(x.dtype)
 
 
 def _add(first: Any, second: Any) -> Any:

@@ -3,6 +3,7 @@
 So each rule is ordinary PyTorch code, and works on dynamic sizes as any model does.
 """
 
+import functools
 import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -19,7 +20,10 @@ from blockwave.export.lowering._module_outputs import module_outputs
 from blockwave.export.lowering._onnx_nodes import onnx_node
 from blockwave.export.lowering._pairs import ComplexValue, Pair
 from blockwave.export.lowering._pruned_transforms import BlockSparse, PendingTransform
+from blockwave.export.lowering._refusals import refuse_mistranslated
+from blockwave.export.lowering._rule_calls import apply_rule
 from blockwave.export.lowering._rules import RULES
+from blockwave.export.lowering._signed_zeros import nodes_whose_zero_signs_matter, signed_rule_for
 from blockwave.export.shapes import usual_size
 from blockwave.ops import DOMAIN
 from blockwave.torch_internals import ASSERT_SCALAR, ASSERT_TENSOR_METADATA, has_free_unbacked_symbols
@@ -33,6 +37,7 @@ class _Replay(fx.Interpreter):
         super().__init__(module)
         self.extra_traceback = False
         self._marked = marked
+        self._signed = nodes_whose_zero_signs_matter(module.graph)
 
     def run_node(self, node: fx.Node) -> Any:
         try:
@@ -52,14 +57,17 @@ class _Replay(fx.Interpreter):
         # Conditions on the inputs' sizes are already among the limits, which have been relaxed where they can be.
         if op is ASSERT_SCALAR and not has_free_unbacked_symbols(args[0]):
             return None
+        refuse_mistranslated(node)
+        if node in self._signed and (rule := signed_rule_for(node)):
+            return apply_rule(functools.partial(rule, op), op, args, kwargs)
         if op is operator.getitem or op is TRANSFORM_OP or not touches_complex(node):
-            return RULES.get(op, op)(*args, **kwargs)
+            return apply_rule(RULES[op], op, args, kwargs) if op in RULES else op(*args, **kwargs)
         if op is ASSERT_TENSOR_METADATA:
             return None
         if (rule := complex_rule_for(op)) is None:
             raise InputError("it does not export for complex tensors; write it with their real and imaginary parts")
-        result, expected = rule(op, *args, **kwargs), node.meta["val"]
-        if isinstance(result, Pair) and len(result.shape) != expected.ndim:
+        result, expected = apply_rule(functools.partial(rule, op), op, args, kwargs), node.meta["val"]
+        if isinstance(result, Pair) and (len(result.shape) != expected.ndim or not expected.is_complex()):
             raise InputError("it does not export for complex tensors with these arguments")
         return result
 

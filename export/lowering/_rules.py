@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from blockwave.export.capture import TRANSFORM_OP
+from blockwave.export.capture import CHECKED_WINDOW_OP, TRANSFORM_OP
 from blockwave.export.lowering._onnx_nodes import onnx_node
 from blockwave.export.lowering._pairs import Pair
 from blockwave.export.lowering._pruned_transforms import lower_transform
 from blockwave.export.lowering._rearrangements import lower_depth_to_space, lower_space_to_depth
+from blockwave.export.lowering._resizing import lower_nearest
 from blockwave.models.functional import depth_to_space_op, space_to_depth_op, torch_padding
 from blockwave.ops import DOMAIN, FFT_CONV, MAX_SPATIAL_AXES, conv_output_size, conv_output_sizes, fast_length
 from blockwave.torch_internals import LAZY_NEGATION, UNSAFE_VIEW, is_concrete_int, size_formula, statically_known_true
@@ -61,7 +62,7 @@ def _atan2(y: Tensor, x: Tensor) -> Tensor:
     return angle.to(dtype) if dtype.is_floating_point else angle
 
 
-def _slice(x: Tensor, axis: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> Tensor:
+def _slice(x: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1) -> Tensor:
     """PyTorch treats a cut to a dynamic length differently when it keeps everything, and would bar one case."""
     if not (
         isinstance(end, torch.SymInt)
@@ -69,25 +70,29 @@ def _slice(x: Tensor, axis: int = 0, start: int | None = None, end: int | None =
         and (start is None or statically_known_true(start == 0))
         and step == 1
     ):
-        return torch.ops.aten.slice.Tensor(x, axis, start, end, step)  # type: ignore[no-any-return]
-    shape = [torch.sym_min(size, end) if index == axis % x.ndim else size for index, size in enumerate(x.shape)]
-    limits = [torch.full((1,), number, dtype=torch.int64) for number in (0, end, axis)]
+        return torch.ops.aten.slice.Tensor(x, dim, start, end, step)  # type: ignore[no-any-return]
+    shape = [torch.sym_min(size, end) if index == dim % x.ndim else size for index, size in enumerate(x.shape)]
+    limits = [torch.full((1,), number, dtype=torch.int64) for number in (0, end, dim)]
     return onnx_node("Slice", [x, *limits], {}, shape)
 
 
 RULES: dict[Any, Callable[..., Any]] = {
     torch.ops.blockwave.fft_conv.default: lower_fft_conv,
     TRANSFORM_OP: lower_transform,
+    CHECKED_WINDOW_OP: lambda window, hop, count, start, kept: window,  # an input, so the graph checks it
     space_to_depth_op: lower_space_to_depth,
     depth_to_space_op: lower_depth_to_space,
     torch.ops.aten.pixel_unshuffle.default: lambda x, side: lower_space_to_depth(x, (side, side), "crd", False),
     torch.ops.aten.atan2.default: _atan2,
     torch.ops.aten.arctan2.default: _atan2,
     torch.ops.aten.slice.Tensor: _slice,
+    torch.ops.aten.upsample_nearest1d.vec: lower_nearest,
+    torch.ops.aten.upsample_nearest2d.vec: lower_nearest,
+    torch.ops.aten.upsample_nearest3d.vec: lower_nearest,
     # A rule's result may have other strides than what it replaces.
-    torch.ops.aten.view.default: torch.reshape,
-    UNSAFE_VIEW.default: torch.reshape,
+    torch.ops.aten.view.default: lambda x, shape: x.reshape(shape),
+    UNSAFE_VIEW.default: lambda x, shape: x.reshape(shape),
     # The imaginary part of a conjugate is a view with a change of sign pending.
-    LAZY_NEGATION.default: torch.neg,
+    LAZY_NEGATION.default: lambda x: -x,
     torch.ops.aten.resolve_neg.default: lambda x: x,
 }

@@ -144,3 +144,17 @@ def test_loggers_belong_to_modules_that_exist():
 
 def test_cuda_stream_can_be_stalled():
     assert callable(torch.cuda._sleep)
+
+
+def test_operator_has_parameters():
+    assert list(map(str, internals.parameters_of(aten.add.Tensor))) == ["self", "other", "alpha=1"]
+    assert internals.parameters_of(aten.add.Tensor)[2].kind.name == "KEYWORD_ONLY"
+    assert internals.parameters_of(len) == []
+
+
+def test_antialiased_interpolation_has_its_own_operations():
+    def shrink(x):
+        return [nn.functional.interpolate(x, (2, 2), mode=mode, antialias=True) for mode in ("bilinear", "bicubic")]
+
+    found = targets(traced(shrink, torch.ones(2, 1, 5, 5)))
+    assert {internals.ANTIALIASED_BILINEAR, internals.ANTIALIASED_BICUBIC} <= found

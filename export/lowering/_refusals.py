@@ -1,0 +1,107 @@
+"""Calls that PyTorch's exporter translates, without a word, into something else."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+
+from blockwave.errors import InputError
+from blockwave.torch_internals import named_arguments, statically_known_true
+
+aten = torch.ops.aten
+# Each tensor is a stand-in that has the dtype, shape and strides.
+_Arguments = dict[str, Any]
+
+
+def refuse_mistranslated(node: fx.Node) -> None:
+    check = REFUSALS.get(getattr(node.target, "overloadpacket", None))
+    if check is None:
+        return
+    arguments: Any = fx.node.map_arg(named_arguments(node), lambda source: source.meta["val"])
+    if reason := check(arguments):
+        raise InputError(f"it does not export {reason}")
+
+
+def _only(name: str, *allowed: Any) -> Callable[[_Arguments], str | None]:
+    """For an option that the exporter ignores."""
+    return lambda arguments: None if arguments[name] in allowed else f"with {name}={arguments[name]!r}"
+
+
+def _strided_view(arguments: _Arguments) -> str | None:
+    """Its strides count places in PyTorch's memory, and ONNX has only the elements, in order."""
+    x: Tensor = arguments["self"]
+    in_order = all(_has_dense_stride(x, axis) for axis in range(x.ndim))
+    if in_order and (arguments["storage_offset"] is None or statically_known_true(x.storage_offset() == 0)):
+        return None
+    return "on a transposed, sliced or expanded tensor; clone that in contiguous format first"
+
+
+def _has_dense_stride(x: Tensor, axis: int) -> bool:
+    """PyTorch writes a dynamic stride in either of two ways, which differ only for an empty tensor."""
+    later = x.shape[axis + 1 :]
+    dense = [math.prod(later), math.prod(torch.sym_max(size, 1) for size in later)]
+    return statically_known_true(x.shape[axis] == 1) or any(statically_known_true(x.stride(axis) == n) for n in dense)
+
+
+def _mask_among_indices(arguments: _Arguments) -> str | None:
+    """The exporter drops what follows a mask of several axes, and takes integers beside a mask for masks."""
+    indices = [index for index in arguments["indices"] if index is not None]
+    is_mask = [index.dtype in (torch.bool, torch.uint8) for index in indices]
+    if any(index.dtype == torch.uint8 for index in indices):
+        return "with a mask of uint8; cast the mask to bool"
+    if len(indices) > 1 and any(is_mask) and not (all(is_mask) and all(index.ndim == 1 for index in indices)):
+        return "with a mask beside other index tensors; index in two steps"
+    return None
+
+
+def _sampling(arguments: _Arguments) -> str | None:
+    is_one = statically_known_true(arguments["num_samples"] == 1)
+    return None if is_one or arguments["replacement"] else "for several samples with replacement=False"
+
+
+def _interpolation(*whole_factors: int) -> Callable[[_Arguments], str | None]:
+    """Where an axis comes out at one of these multiples, some of PyTorch's kernels ignore the factor given."""
+
+    def check(arguments: _Arguments) -> str | None:
+        if arguments.get("align_corners"):
+            return None
+        if "scale_factors" not in arguments:
+            return _ignored_scales(arguments) if "align_corners" in arguments else None
+        if arguments["scale_factors"] is None:
+            return None
+        for size, factor in zip(arguments["input"].shape[2:], arguments["scale_factors"], strict=True):
+            is_fixed = isinstance(size, int) and isinstance(factor, float)
+            if is_fixed and size > 1 and factor not in whole_factors and int(size * factor) / size in whole_factors:
+                return (
+                    f"with scale_factor={factor} on a size of {size}, where PyTorch's own kernels disagree; give size="
+                )
+        return None
+
+    return check
+
+
+def _ignored_scales(arguments: _Arguments) -> str | None:
+    """The overloads behind `interpolate` take both a size and factors, and the exporter reads only the size."""
+    names = [name for name in ("scales", "scales_d", "scales_h", "scales_w") if name in arguments]
+    for name, before, after in zip(names, arguments["self"].shape[2:], arguments["output_size"], strict=True):
+        if arguments[name] is not None and not statically_known_true(before * arguments[name] == after):
+            return f"with {name}={arguments[name]}; call torch.nn.functional.interpolate"
+    return None
+
+
+# By overload packet. Each gives the end of the sentence "it does not export ...", or None.
+REFUSALS: dict[Any, Callable[[_Arguments], str | None]] = {
+    aten.as_strided: _strided_view,
+    aten.avg_pool2d: _only("divisor_override", None),
+    aten.avg_pool3d: _only("divisor_override", None),
+    aten.cross_entropy_loss: _only("label_smoothing", 0),
+    aten.index: _mask_among_indices,
+    aten.multinomial: _sampling,
+    aten.scatter_reduce: _only("reduce", "sum", "prod", "amax", "amin"),
+    aten.special_erfcx: lambda arguments: "accurately: its ONNX form has no correct digit above 4",
+    **dict.fromkeys([aten.upsample_nearest1d, aten.upsample_nearest2d, aten.upsample_nearest3d], _interpolation(1, 2)),
+    **dict.fromkeys([aten.upsample_linear1d, aten.upsample_bilinear2d, aten.upsample_trilinear3d], _interpolation(1)),
+    aten.upsample_bicubic2d: _interpolation(1),
+}
