@@ -1,6 +1,5 @@
 """Options that several commands share."""
 
-import ast
 import functools
 import re
 from collections.abc import Callable, Sequence
@@ -35,16 +34,13 @@ def _parse_dynamic(context: click.Context, option: click.Parameter, texts: Seque
     return axes
 
 
-def factory_arguments(texts: Sequence[str]) -> dict[str, Any]:
-    """From NAME=VALUE, where the value is a Python literal, or else text."""
+def factory_arguments(texts: Sequence[str]) -> dict[str, str]:
+    """From NAME=VALUE. A value stays text until the factory is known, since its parameter says how to read it."""
     arguments = {}
     for name, equals, text in (text.partition("=") for text in texts):
         if not equals:
             raise click.BadParameter(f"'{name}' is not like NAME=VALUE")
-        try:
-            arguments[name] = ast.literal_eval(text)
-        except (ValueError, SyntaxError):
-            arguments[name] = text
+        arguments[name] = text
     return arguments
 
 
@@ -80,7 +76,7 @@ model = _together(
     click.option(
         "--arg", "arguments", multiple=True, metavar="NAME=VALUE",
         callback=lambda context, option, texts: factory_arguments(texts),
-        help="An argument for the factory: a Python literal, or text.",
+        help="An argument for the factory, such as taps=33, causal=false or sizes=[3,5].",
     ),
     inputs(),
 )  # fmt: skip

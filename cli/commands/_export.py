@@ -17,11 +17,11 @@ def open_model(
     from blockwave.cli.inputs import read_inputs
 
     given = read_inputs(input_files)
-    with step(f"Loading {model_name}"):
+    with step(f"Loading {model_name}"), noting("blockwave.export"):
         from blockwave.cli.inputs.examples import example_arguments
         from blockwave.export.loading import load_model
 
-        model = load_model(model_name, weights, weights_key, arguments)
+        model = load_model(model_name, weights, weights_key, argument_texts=arguments)
         return model, example_arguments(model, given)
 
 

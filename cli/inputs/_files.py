@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from blockwave.cli.console import note
+from blockwave.archives import check_archive
+from blockwave.cli.inputs._images import read_image
 from blockwave.errors import InputError, explained
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -64,32 +65,17 @@ def _read(path: Path) -> list[InputFile]:
         if path.suffix.lower() == ".npy":
             return [InputFile(None, _numeric(np.lib.format.read_array(file)), path)]
         if path.suffix.lower() == ".npz":
+            check_archive(path)
             # np.savez calls the arrays that it is given by position arr_0, arr_1 and so on.
             arrays = np.lib.npyio.NpzFile(file).items()
             return [InputFile(None if k == f"arr_{i}" else k, _numeric(v), path) for i, (k, v) in enumerate(arrays)]
         if path.suffix.lower() not in Image.registered_extensions():
             raise ValueError("inputs are .npy files, .npz files or images")
-        image = Image.open(file)
-        if image.mode.startswith("RGB") and any(";16" in str(tile.args) for tile in image.tile):
-            note(f"read the 16-bit colour of {path} at 8 bits; a .npy file keeps them all")
-        pixels = _pixels(image)
-        return [InputFile(None, pixels, path, True, image.mode in ("RGBA", "LA") and pixels.shape[1] in (1, 3))]
+        pixels, opaque_alpha = read_image(path)
+        return [InputFile(None, pixels, path, True, opaque_alpha)]
 
 
 def _numeric(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind not in "biufc":
         raise ValueError(f"it holds {array.dtype}, not numbers")
     return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
-
-
-def _pixels(stored: Image.Image) -> np.ndarray:
-    if stored.format != "MPO" and getattr(stored, "n_frames", 1) > 1:  # a phone's JPEG may carry previews
-        raise ValueError("it holds several pictures; save a stack as .npy")
-    image = ImageOps.exif_transpose(stored)
-    if image.mode == "I" and stored.format != "PPM":  # Pillow widens a 16-bit PGM
-        raise ValueError("its 32-bit pixels have no agreed white; save it in 8 or 16 bits, or as .npy")
-    if image.mode.startswith("I") or image.mode == "F":
-        return (np.asarray(image, np.float32) / np.float32(1 if image.mode == "F" else 65535))[None, None]
-    pixels = np.asarray(image.convert("LA" if image.mode in ("1", "L", "LA") else "RGBA"))
-    opaque = (pixels[..., -1] == 255).all()
-    return np.ascontiguousarray((pixels[..., :-1] if opaque else pixels).transpose(2, 0, 1)[None] / np.float32(255))

@@ -95,7 +95,7 @@ class TorchArgs(BaseRunnerArgs):  # type: ignore[misc]
         self.options = {
             "weights": args.blockwave_weights,
             "weights_key": args.blockwave_weights_key,
-            "arguments": _factory_arguments(args.blockwave_arg) if args.blockwave_arg else None,
+            "argument_texts": _factory_arguments(args.blockwave_arg) if args.blockwave_arg else None,
         }
         runners = self.arg_groups[RunnerSelectArgs].runners
         name, option = self.get_name_opt()

@@ -121,6 +121,7 @@ class TorchRunner(_Runner):
         weights: A checkpoint.
         weights_key: Which entry of the checkpoint holds the weights.
         arguments: For the model's factory.
+        argument_texts: More of them, each as the text after the `=` of `--arg`.
     """
 
     def __init__(
@@ -130,10 +131,11 @@ class TorchRunner(_Runner):
         weights: str | None = None,
         weights_key: str | None = None,
         arguments: Mapping[str, Any] | None = None,
+        argument_texts: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(prefix="pytorch-runner")
         self._exported = Path(exported)
-        self._source = model, Path(weights) if weights else None, weights_key, arguments or {}
+        self._source = model, Path(weights) if weights else None, weights_key, arguments or {}, argument_texts or {}
 
     def activate_impl(self) -> None:
         from blockwave.export.loading import load_model

@@ -1,9 +1,11 @@
 """Loads a checkpoint, as people save them, without running any code in it."""
 
 import argparse
+import logging
 import pickle
 import re
-from collections.abc import Iterable, Mapping
+import struct
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,11 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from blockwave.archives import check_archive
 from blockwave.errors import InputError, explained
+from blockwave.trees import children
 
+_LOG = logging.getLogger("blockwave.export")
 _CONTAINERS = ("state_dict", "model_state_dict", "model", "params", "params_ema")
 # What DataParallel and torch.compile put into the names of the weights.
 _WRAPPERS = ("module", "_orig_mod")
@@ -23,7 +28,9 @@ def load_weights(model: nn.Module, path: Path, key: str | None = None) -> None:
     """Every weight of the model must be in the file, and every tensor of the file in the model."""
     wanted = model.state_dict(keep_vars=True)
     by_plain_name = {_plain(name): name for name in wanted}
-    stored = _unwrap(_read(path), path, key)
+    entries = dict(_entries(_read(path)))
+    chosen = _choose(entries, path, key)
+    stored = {str(name): value for name, value in entries[chosen].items()}
     found = {name if name in wanted else by_plain_name.get(_plain(name), name): v for name, v in stored.items()}
     if len(found) < len(stored):
         raise InputError(f"{path} holds some weights twice, with and without a prefix such as 'module.'")
@@ -35,8 +42,14 @@ def load_weights(model: nn.Module, path: Path, key: str | None = None) -> None:
         "extra": [name for name in found if name not in wanted],
         "unsuitable": [f"{n} ({p})" for n, v in found.items() if n in wanted and (p := _mismatch(v, wanted[n]))],
     }
+    within = [name for name in entries if name not in (chosen, "") and (key is None or name.startswith(f"{key}."))]
+    rivals = [f"'{name}'" for name in within if _holds_parameters_of(model, entries[name])]
+    others = f"{_listing(rivals)} also {'holds' if len(rivals) == 1 else 'hold'} weights of this model"
     if listed := [f"{kind} {_listing(names)}" for kind, names in problems.items() if names]:
-        raise InputError(f"{path} does not fit the model: {'; '.join(listed)}")
+        hint = f"; {others}, and --weights-key chooses" if rivals else ""
+        raise InputError(f"{path} does not fit the model: {'; '.join(listed)}{hint}")
+    if rivals:
+        _LOG.warning("took the weights in '%s' of %s; %s, and --weights-key chooses", chosen, path, others)
     with explained(f"cannot load {path} into the model"):
         model.load_state_dict(found, strict=False)
 
@@ -45,12 +58,16 @@ def _read(path: Path) -> Any:
     with explained(f"cannot read {path} as a checkpoint"):
         if path.suffix.lower() == ".safetensors":
             return safetensors.torch.load_file(path)
+        check_archive(path)
         try:
             # Training scripts often save their arguments, and a Namespace is only data.
             with torch.serialization.safe_globals([argparse.Namespace]):
                 return torch.load(path, map_location="cpu", weights_only=True)
+        except (EOFError, IndexError, struct.error) as error:  # from the format before PyTorch 1.6, which is no archive
+            raise ValueError("it is empty or cut short") from error
         except pickle.UnpicklingError as error:
-            if not (culprit := re.search(r"GLOBAL (\S+)", str(error))):
+            culprit = re.search(r"GLOBAL (\w\S*\.\w+)", str(error))
+            if not culprit:
                 raise ValueError("it is damaged, or was not written by torch.save") from error
             raise InputError(
                 f"{path} holds a pickled {culprit[1]}, and loading that could run any code. If you trust the file, "
@@ -58,18 +75,44 @@ def _read(path: Path) -> Any:
             ) from error
 
 
-def _unwrap(content: Any, path: Path, key: str | None) -> Mapping[str, Any]:
+def _entries(content: Any, place: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """The content itself, named "", and each container in it by its dotted path, such as `ema.module`."""
+    yield ".".join(place), content
+    for key, part in (children(content) or {}).items():
+        if children(part) is not None:
+            yield from _entries(part, (*place, str(key)))
+
+
+def _choose(entries: Mapping[str, Any], path: Path, key: str | None) -> str:
+    """The name of the entry that `key` gives, or of the state_dict that it wraps."""
+    name = key or ""
+    if key is not None and not isinstance(entries.get(key), Mapping):
+        top = children(entries[""]) or {}
+        containers = [inner for inner in top if str(inner) in entries]
+        raise InputError(f"{path} has no entry '{key}'; it has {_listing(containers or top)}")
+    content, prefix = entries[name], f"{name}." if name else ""
     if not isinstance(content, Mapping):
         raise InputError(f"{path} holds a {type(content).__name__}, not a state_dict")
-    nested = [name for name, value in content.items() if isinstance(value, Mapping)]
-    if key is not None and key not in nested:
-        raise InputError(f"{path} has no entry '{key}'; it has {_listing(nested or content)}")
-    choices = [key] if key is not None else [name for name in nested if name in _CONTAINERS]
+    nested = [f"{prefix}{inner}" for inner, value in content.items() if isinstance(value, Mapping)]
+    choices = [inner for inner in nested if inner.removeprefix(prefix) in _CONTAINERS]
     if len(choices) == 1:
-        return _unwrap(content[choices[0]], path, None)
+        return _choose(entries, path, choices[0])
     if choices or (nested and not any(isinstance(value, Tensor) for value in content.values())):
         raise InputError(f"{path} holds {_listing(choices or nested)}; choose the weights with --weights-key")
-    return {str(name): value for name, value in content.items()}
+    return name
+
+
+def _holds_parameters_of(model: nn.Module, entry: Any) -> bool:
+    """Under any prefix, and whatever else it holds: an average of weights often has a counter and no buffers."""
+    if not isinstance(entry, Mapping):
+        return False
+    by_ending: dict[str, Any] = {}
+    for name, value in entry.items():
+        parts = _plain(str(name)).split(".")
+        by_ending |= {".".join(parts[start:]): value for start in range(len(parts))}
+    by_ending |= {_plain(str(name)): value for name, value in entry.items()}
+    wanted = dict(model.named_parameters()) or model.state_dict()
+    return bool(wanted) and all(_mismatch(by_ending.get(_plain(name)), value) is None for name, value in wanted.items())
 
 
 def _plain(name: str) -> str:

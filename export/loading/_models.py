@@ -15,6 +15,7 @@ from torch import nn
 
 from blockwave.errors import InputError
 from blockwave.export.diagnosis import running_user_code
+from blockwave.export.loading._arguments import parse_argument
 from blockwave.export.loading._checkpoints import load_weights
 from blockwave.export.loading._programs import open_program
 from blockwave.models import CSNet
@@ -24,11 +25,17 @@ _FORMS = "module:factory, file.py:factory, a .pt2 file, restore or csnet"
 
 
 def load_model(
-    name: str, weights: Path | None = None, weights_key: str | None = None, arguments: Mapping[str, Any] = {}
+    name: str,
+    weights: Path | None = None,
+    weights_key: str | None = None,
+    arguments: Mapping[str, Any] = {},
+    argument_texts: Mapping[str, str] = {},
 ) -> nn.Module:
+    """The factory gets `arguments` as they are, and `argument_texts` as a command line means them."""
     if weights_key is not None and weights is None:
         raise InputError("--weights-key needs --weights")
-    if arguments and (name.lower().endswith(".pt2") or (weights is not None and weights.suffix.lower() == ".mat")):
+    has_no_factory = name.lower().endswith(".pt2") or (weights is not None and weights.suffix.lower() == ".mat")
+    if has_no_factory and (arguments or argument_texts):
         raise InputError(f"{name} is not made by a factory here, so it takes no --arg")
     if name == "csnet" and weights is None:
         raise InputError("csnet has no bundled weights; give its authors' .mat file, or a checkpoint, as --weights")
@@ -37,13 +44,14 @@ def load_model(
     # Seeded, so that separate commands make the same model even where weights are left random.
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        model = open_program(Path(name)) if name.lower().endswith(".pt2") else _construct(name, arguments)
+        is_program = name.lower().endswith(".pt2")
+        model = open_program(Path(name)) if is_program else _construct(name, arguments, argument_texts)
     if weights is not None:
         load_weights(model, weights, weights_key)
     return model
 
 
-def _construct(name: str, arguments: Mapping[str, Any]) -> nn.Module:
+def _construct(name: str, arguments: Mapping[str, Any], argument_texts: Mapping[str, str]) -> nn.Module:
     bundled: dict[str, Any] = {"restore": trained_restore, "csnet": CSNet}
     source, _, attribute = name.rpartition(":")
     if name not in bundled and not (source and attribute):
@@ -52,9 +60,9 @@ def _construct(name: str, arguments: Mapping[str, Any]) -> nn.Module:
         raise InputError(f"the model '{name}' must be {_FORMS}{hint}")
     with running_user_code(f"cannot make the model {name}"):
         factory = bundled.get(name) or _attribute(_import(source), attribute)
-        if arguments and isinstance(factory, nn.Module):
+        if (arguments or argument_texts) and isinstance(factory, nn.Module):
             raise InputError("it is a model already, so it takes no --arg")
-        model = factory if isinstance(factory, nn.Module) else _call(factory, arguments)
+        model = factory if isinstance(factory, nn.Module) else _call(factory, arguments, argument_texts)
         if not isinstance(model, nn.Module):
             raise InputError(f"it gives a {type(model).__name__}, not a torch.nn.Module")
     return model
@@ -67,12 +75,14 @@ def _attribute(module: ModuleType, dotted_name: str) -> Any:
         raise InputError(str(error)) from None
 
 
-def _call(factory: Any, arguments: Mapping[str, Any]) -> Any:
+def _call(factory: Any, values: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
     try:
-        inspect.signature(factory).bind(**arguments)
+        signature = inspect.signature(factory)
+        signature.bind(**values, **texts)
     except TypeError as error:
         raise InputError(f"{error}; arguments are given as --arg NAME=VALUE") from None
-    return factory(**arguments)
+    parsed = {name: parse_argument(name, text, signature.parameters.get(name)) for name, text in texts.items()}
+    return factory(**values, **parsed)
 
 
 def _import(source: str) -> ModuleType:

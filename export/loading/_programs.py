@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from blockwave.archives import check_archive
 from blockwave.errors import InputError, explained
 from blockwave.export.diagnosis import running_user_code
 from blockwave.torch_internals import ASSERT_TENSOR_METADATA, keyword_names, named_arguments
@@ -34,6 +35,8 @@ class _Program(nn.Module):
 
 
 def open_program(path: Path) -> nn.Module:
+    with explained(f"cannot read {path}"):
+        check_archive(path)
     with (
         explained(f"cannot read {path}"),
         path.open("rb") as file,

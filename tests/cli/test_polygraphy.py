@@ -83,6 +83,17 @@ def test_pytorch_as_a_runner_fails_with_other_weights():
     assert_close(theirs, 2 * ours)
 
 
+@pytest.mark.thorough
+def test_words_and_infinity_survive_a_generated_script():
+    Path("checked.py").write_text(
+        "import signals\ndef net(causal, top):\n"
+        " assert (causal, top) == (False, float('inf'))\n return signals.short(33)"
+    )
+    model = "--blockwave-model checked.py:net --blockwave-arg causal=false --blockwave-arg top=inf"
+    polygraphy(f"run filter.onnx {model} --gen-script compare.py")
+    assert "Completed 1 iteration" in run_python("import runpy; runpy.run_path('compare.py', run_name='__main__')")
+
+
 def test_complex_tensors_lists_and_several_outputs(blockwave):
     random = np.random.default_rng(0)
     np.savez("in.npz", *((random.standard_normal((n, 2)) @ [1, 1j]).astype(np.complex64) for n in (300, 40)))
