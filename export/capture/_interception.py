@@ -35,7 +35,6 @@ def _spellings(name: str, *functions: Any) -> list[Any]:
     return [*functions, operator, *(getattr(operator, overload) for overload in operator.overloads())]
 
 
-@functools.cache
 def _replacements() -> dict[Any, Callable[..., Any]]:
     kinds = {"fft": "", "rfft": "output", "hfft": "input", "ifft": "", "irfft": "input", "ihfft": "output"}
     by_name: dict[str, Callable[..., Any]] = {
@@ -52,6 +51,8 @@ def _replacements() -> dict[Any, Callable[..., Any]]:
     return table | {torch.ops.aten.stft.default: _stft.uncentred_stft}
 
 
+# Made once, here, because PyTorch also traces through the mode below, in the branches of a torch.cond.
+_REPLACEMENTS = _replacements()
 _WINDOWS = {key: window for window in WINDOWS for key in _spellings(window.__name__, getattr(torch, window.__name__))}
 _MEANS = set(_spellings("mean", torch.mean, Tensor.mean))
 
@@ -98,7 +99,7 @@ class SpectralMode(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         operands = (args, kwargs or {})
-        replacement = _replacements().get(_overload(func, *operands))
+        replacement = _REPLACEMENTS.get(_overload(func, *operands))
         if func in _WINDOWS and any(isinstance(leaf, torch.SymInt) for leaf in tree_leaves(operands)):
             return _call_instead(func, _WINDOWS[func], *operands)
         meets_number = self._half and any(isinstance(operand, complex) for operand in args)

@@ -3,6 +3,7 @@
 They apply after the exporter has decomposed the graph, so they also reach every alias and composite of an operation.
 """
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -108,6 +109,17 @@ def _elu(x: Any, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1.
     return op.Where(op.Greater(x, constant(0, x.dtype)), op.Mul(x, constant(scale, x.dtype)), result)
 
 
+def _attention(query: Any, key: Any, value: Any, attn_mask: Any = None, *args: Any, **options: Any) -> Any:
+    """A query that may attend to no key gives zeros, where the exporter's gives the mean of the values."""
+    result = stock_nn.aten_scaled_dot_product_attention(query, key, value, attn_mask, *args, **options)
+    if attn_mask is None:
+        return result
+    is_boolean = attn_mask.dtype == ir.DataType.BOOL
+    allowed = attn_mask if is_boolean else op.Greater(attn_mask, constant(-math.inf, attn_mask.dtype))
+    most = op.ReduceMax(op.Cast(allowed, to=ir.DataType.FLOAT), op.Constant(value_ints=[-1]))
+    return op.Where(op.Cast(most, to=ir.DataType.BOOL), result, constant(0, query.dtype))
+
+
 def _bernoulli(chances: Any) -> Any:
     """Two Bernoulli nodes of one input would be merged as a common subexpression."""
     single = op.Cast(chances, to=ir.DataType.FLOAT)
@@ -152,6 +164,7 @@ CORRECTIONS: dict[Any, Callable[..., Any]] = {
     aten.softmax.int: _softmax(op.Softmax),
     aten.log_softmax.int: _softmax(op.LogSoftmax),
     aten.elu.default: _elu,
+    aten.scaled_dot_product_attention.default: _attention,
     aten.bernoulli.default: _bernoulli,
     ANTIALIASED_BILINEAR.default: _antialiased(stock_nn.aten__upsample_bilinear2d_aa, mode="linear"),
     ANTIALIASED_BICUBIC.default: _antialiased(stock_nn.aten__upsample_bicubic2d_aa, mode="cubic", cubic_coeff_a=-0.5),

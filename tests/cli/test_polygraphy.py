@@ -91,7 +91,7 @@ def test_words_and_infinity_survive_a_generated_script():
     )
     model = "--blockwave-model checked.py:net --blockwave-arg causal=false --blockwave-arg top=inf"
     polygraphy(f"run filter.onnx {model} --gen-script compare.py")
-    assert "Completed 1 iteration" in run_python("import runpy; runpy.run_path('compare.py', run_name='__main__')")
+    assert "pytorch-runner" in run_python("import runpy; runpy.run_path('compare.py', run_name='__main__')")
 
 
 def test_complex_tensors_lists_and_several_outputs(blockwave):

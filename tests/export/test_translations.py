@@ -62,6 +62,10 @@ CORRECTED = {
         v.x.half().log_softmax(-1, torch.float32),
         v.a[2].softmax(0),
     ),
+    "attention": lambda v: [
+        functional.scaled_dot_product_attention(v.x[None], v.x[None], v.x[None] + 2, mask, scale=0.3)
+        for mask in (None, v.x[0, :, :5] > 0.9, (v.x[0, :, :5] > 0.9).float().log())
+    ],
     "elu": lambda v: (aten.elu(v.x, 2, 3, 0.5), functional.elu(v.x)),
     "bernoulli": lambda v: (v.x > 0).float().bernoulli(),
     "antialiased": lambda v: [
@@ -91,10 +95,14 @@ def test_corrected_translations(onnx_path, translated):
     assert set(_corrections.CORRECTIONS) - translated == set()
 
 
+# These need nodes or ranks that not every TensorRT builds.
+NOT_IN_TENSORRT = ("antialiased", "whole axis", "bernoulli", "softmax")
+
+
 @needs_tensorrt
 @pytest.mark.thorough
 def test_corrected_translations_build_in_tensorrt(onnx_path):
-    cases = {name: case for name, case in CORRECTED.items() if name not in ("antialiased", "whole axis", "bernoulli")}
+    cases = {name: case for name, case in CORRECTED.items() if name not in NOT_IN_TENSORRT}
     export(Cases(cases), (hostile_inputs(),), onnx_path)
     build_engine(onnx_path, onnx_path.with_suffix(".engine"))
 
