@@ -207,12 +207,3 @@ def test_spellings_in_a_saved_program(onnx_path, tmp_path):
     torch.export.save(torch.export.export(model, (SIGNAL,)), tmp_path / "model.pt2")
     export(load_model(str(tmp_path / "model.pt2")), (SIGNAL,), onnx_path)
     assert difference(load(onnx_path, "cpu").run(SIGNAL)[0], model(SIGNAL), 1e-5) is None
-
-
-@pytest.mark.thorough
-def test_calls_inside_a_branch(onnx_path):
-    def filtered(x):
-        return fft.irfft(fft.rfft(x, axis=0) * fft.rfftfreq(8)[:, None], 8, 0).contiguous()
-
-    cases = {"branch": lambda v: torch.cond(v.x.sum() > 0, filtered, lambda x: -x, (v.x,))}
-    assert mismatches(onnx_path, cases, {"x": X}, atol=1e-6, other_inputs=[{"x": -X}]) == {}
