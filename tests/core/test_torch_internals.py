@@ -185,3 +185,17 @@ def test_needless_question_teaches_the_trace_nothing():
         size = first_size(traced(asks_twice, torch.ones(5)))
     assert sympy.Ne(internals.size_formula(size), 1) in guards
     assert next(verdicts, None) is None
+
+
+def test_operator_has_parameters():
+    assert list(map(str, internals.parameters_of(aten.add.Tensor))) == ["self", "other", "alpha=1"]
+    assert internals.parameters_of(aten.add.Tensor)[2].kind.name == "KEYWORD_ONLY"
+    assert internals.parameters_of(len) == []
+
+
+def test_antialiased_interpolation_has_its_own_operations():
+    def shrink(x):
+        return [nn.functional.interpolate(x, (2, 2), mode=mode, antialias=True) for mode in ("bilinear", "bicubic")]
+
+    found = targets(traced(shrink, torch.ones(2, 1, 5, 5)))
+    assert {internals.ANTIALIASED_BILINEAR, internals.ANTIALIASED_BICUBIC} <= found
