@@ -28,6 +28,11 @@ from blockwave.errors import InputError, reading_fields
     help="The most rows in one call, or 0 for no batching. By default, the most that the model takes.",
 )  # fmt: skip
 @click.option(
+    "--assume-independent-rows", is_flag=True,
+    help="Batch requests even without proof that one row cannot affect another. Later versions of the same graph "
+    "keep this.",
+)  # fmt: skip
+@click.option(
     "--max-delay", type=float, metavar="MS",
     help="How long a request may wait for others to join it. By default, only while the model is busy.",
 )  # fmt: skip

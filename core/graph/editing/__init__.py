@@ -14,7 +14,15 @@ from blockwave.graph.editing._builder import (
     usual,
 )
 from blockwave.graph.editing._replacement import NodeReplacement
-from blockwave.graph.editing._walking import constant_of, is_standard, nodes_of, nodes_of_operators, values_of
+from blockwave.graph.editing._walking import (
+    constant_of,
+    graphs_of,
+    is_standard,
+    node_label,
+    nodes_of,
+    nodes_of_operators,
+    values_of,
+)
 
 __all__ = [
     "Builder",
@@ -27,8 +35,10 @@ __all__ = [
     "Size",
     "ceil_div",
     "constant_of",
+    "graphs_of",
     "is_constant",
     "is_standard",
+    "node_label",
     "nodes_of",
     "nodes_of_operators",
     "product",

@@ -22,6 +22,11 @@ def nodes_of_operators(model: ir.Model, names: Collection[str] = OPERATORS) -> l
     return [node for node in nodes_of(model) if node.domain == DOMAIN and node.op_type in names]
 
 
+def graphs_of(node: ir.Node) -> list[ir.Graph]:
+    """The branches or the body that a node holds."""
+    return [attribute.as_graph() for attribute in node.attributes.values() if attribute.type == ir.AttributeType.GRAPH]
+
+
 def is_standard(node: ir.Node | None, *op_types: str) -> bool:
     return node is not None and node.domain == "" and node.op_type in op_types
 
@@ -30,3 +35,8 @@ def constant_of(value: ir.Value | None) -> np.ndarray | None:
     """The value's content, if it is fixed. An initializer that is also an input is not: a caller may override it."""
     tensor = None if value is None or value.is_graph_input() else ir.convenience.get_const_tensor(value)
     return None if tensor is None else tensor.numpy()
+
+
+def node_label(node: ir.Node) -> str:
+    """For a message. A node need not have a name, but its result does."""
+    return f"{node.op_type} node '{node.name or next((value.name for value in node.outputs if value.name), '')}'"

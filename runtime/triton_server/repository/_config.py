@@ -1,6 +1,6 @@
 """A model's config.pbtxt, made and changed through Triton's protobuf classes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ _TYPES = {
     for name in (f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 }
 _LONGEST_DELAY_SECONDS = 3600
+_ASSUMED_PARAMETER = "assume_independent_rows"
 _KINDS = {"cpu": schema.ModelInstanceGroup.KIND_CPU, "gpu": schema.ModelInstanceGroup.KIND_GPU}
 _THREADS = {"python": THREADS_PARAMETER, "onnxruntime": "intra_op_thread_count"}
 
@@ -41,6 +42,7 @@ class Settings:
     max_delay_seconds: float | None = None
     instances: int | None = None
     threads: int | None = None
+    assume_independent_rows: bool = False
 
 
 def new_config(name: str, backend: str) -> Config:
@@ -61,6 +63,20 @@ def config_text(config: Config) -> str:
 def device_of(config: Config) -> str | None:
     kinds = {group.kind for group in config.instance_group}
     return next((device for device, kind in _KINDS.items() if kinds == {kind}), None)
+
+
+def assumed_graphs(config: Config) -> list[str]:
+    """The fingerprints of the graphs that the user has vouched for."""
+    if _ASSUMED_PARAMETER not in config.parameters:
+        return []
+    return str(config.parameters[_ASSUMED_PARAMETER].string_value).split()
+
+
+def set_assumed_graphs(config: Config, fingerprints: Collection[str]) -> None:
+    if fingerprints:
+        config.parameters[_ASSUMED_PARAMETER].string_value = " ".join(sorted(fingerprints))
+    elif _ASSUMED_PARAMETER in config.parameters:
+        del config.parameters[_ASSUMED_PARAMETER]
 
 
 def check_tensors(signature: Signature, backend: str) -> None:

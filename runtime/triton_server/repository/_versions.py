@@ -18,15 +18,15 @@ from blockwave.plugins import cpu
 from blockwave.runtime.backends import load
 from blockwave.runtime.session import Session
 from blockwave.runtime.triton_server.repository import _config as configs
-from blockwave.runtime.triton_server.repository._batching import batch_axis, rows_mix, sample_shapes
+from blockwave.runtime.triton_server.repository._batching import batch_axis, choose_batching
 from blockwave.runtime.triton_server.repository._config import CONFIG_FILE, Config, Settings
 from blockwave.runtime.triton_server.repository._model_files import ModelFiles, write_version
-from blockwave.signature import Signature
+from blockwave.signature import Axis, Signature, follow_equalities
 
 # In the repository's top folder, and found by name, so that a repository can be moved or mounted.
 LIBRARY_FILE = "libblockwave_ort.so"
 _DEFAULT_DEVICES = {"python": None, "onnxruntime": "cpu", "tensorrt": "gpu"}
-_UNBOUNDED_MAX_BATCH = 16
+_GUESSED_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,12 @@ def _add_version(source: ModelFiles, signature: Signature, home: Path, settings:
         contents = write_version(source, backend, device, staged / "1")
         if contents.engine:
             signature = replace(signature, axes=contents.engine.signature.axes)
-        notes = list(contents.notes)
+        session = _trial_session(source, device)
+        batching = choose_batching(source, signature, settings, earlier, _versions_in(home) if earlier else {})
+        notes = [*contents.notes, *batching.notes]
         config = copy.deepcopy(earlier) if earlier else configs.new_config(home.name, backend)
-        _describe_model(config, earlier, signature, _trial_session(source, device), settings, notes)
+        _describe_model(config, earlier, signature, session, batching.max_batch, notes)
+        configs.set_assumed_graphs(config, batching.assumed)
         configs.apply_settings(config, settings)
         if contents.needs_library and LIBRARY_FILE not in config.model_operations.op_library_filename:
             config.model_operations.op_library_filename.append(LIBRARY_FILE)
@@ -126,12 +129,10 @@ def _describe_model(
     earlier: Config | None,
     signature: Signature,
     session: Session | None,
-    settings: Settings,
+    max_batch: int,
     notes: list[str],
 ) -> None:
     """Set the tensors, batching and warm-up, but leave what still fits as the user may have edited it."""
-    wanted = earlier.max_batch_size if earlier and settings.max_batch is None else settings.max_batch
-    max_batch = _max_batch(signature, session, wanted, notes)
     described = copy.deepcopy(config)
     configs.set_tensors(described, signature, max_batch)
     if earlier and (new := configs.interface(described)) != (old := configs.interface(earlier)):
@@ -145,7 +146,7 @@ def _describe_model(
     else:
         config.CopyFrom(described)
     if not (same_layout and configs.warm_up_fits(config, signature)):
-        shapes = sample_shapes(signature, {batch_axis(signature): 1} if max_batch else {})
+        shapes = _usual_shapes(signature, {batch_axis(signature): 1} if max_batch else {})
         try:
             signature.sizes_of(shapes)
             if session:
@@ -157,24 +158,19 @@ def _describe_model(
             configs.set_warm_up(config, signature, shapes)
 
 
-def _max_batch(signature: Signature, session: Session | None, wanted: int | None, notes: list[str]) -> int:
-    if wanted == 0:
-        return 0
-    try:
-        largest = signature.axes[batch_axis(signature)].maximum
-        mixing = rows_mix(session, signature) if session else None
-        if mixing:
-            raise InputError("a row's result depends on the other rows")
-    except InputError as reason:
-        if wanted:
-            raise InputError(f"the model cannot take batches of {wanted}: {reason}; use --max-batch 0") from None
-        notes.append(f"requests are not batched: {reason}")
-        return 0
-    if wanted and largest and wanted > largest:
-        raise InputError(f"the model cannot take batches of {wanted}: its largest is {largest}; lower --max-batch")
-    if mixing is None:
-        notes.append("no trial could check that rows are independent; if they are not, use --max-batch 0")
-    return wanted or largest or _UNBOUNDED_MAX_BATCH
+def _usual_shapes(signature: Signature, fixed: dict[str, int]) -> list[tuple[int, ...]]:
+    """Input shapes of the size that the model was exported at, but for the axes in `fixed`."""
+    sizes = {name: axis.usual or _guess(axis) for name, axis in signature.axes.items()}
+    return signature.shapes_at(follow_equalities(signature.conditions, sizes | fixed))
+
+
+def _guess(axis: Axis) -> int:
+    wanted = min(max(_GUESSED_SIZE, axis.minimum), axis.maximum or max(_GUESSED_SIZE, axis.minimum))
+    return wanted - (wanted - axis.minimum) % axis.divisor
+
+
+def _versions_in(home: Path) -> dict[int, Path]:
+    return dict(sorted((int(entry.name), entry) for entry in home.iterdir() if re.fullmatch("[0-9]+", entry.name)))
 
 
 @contextmanager
@@ -229,7 +225,7 @@ def _publish(staged: Path, home: Path, first: bool) -> Path:
         flush_to_disk(file)
     if first:
         return staged.rename(home) / "1"
-    latest = max((int(entry.name) for entry in home.iterdir() if re.fullmatch("[0-9]+", entry.name)), default=0)
+    latest = max(_versions_in(home), default=0)
     folder = (staged / "1").rename(home / str(latest + 1))
     if (staged / CONFIG_FILE).exists():
         (staged / CONFIG_FILE).replace(home / CONFIG_FILE)
