@@ -78,8 +78,11 @@ def export(
             outputs = output_names(captured.output_paths, inputs)
             clean_up(graph, Names(inputs, outputs, captured.labels, axis_names))
             replace_transforms(graph, usual_sizes(axes))
-            if not keep_convs and (swapped := swap_large_convs(graph, usual_sizes(axes))):
+            swapped, left = ([], []) if keep_convs else swap_large_convs(graph, usual_sizes(axes))
+            if swapped:
                 _LOG.info("%d x Conv became FftConv; keep_convs (--keep-convs) would leave them", len(swapped))
+            for reason in left:
+                _LOG.info("left the %s", reason)
             if portable:
                 lower_operators(graph, usual_sizes(axes))
 

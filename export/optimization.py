@@ -58,7 +58,9 @@ def optimize(model: onnx.ModelProto, seen: Mapping[str, Sequence[int]], portable
     transforms, left = replace_transforms(graph, usual_sizes)
     counts = Counter(f"{node.op_type} became matrix products" for node in transforms)
     counts["SpaceToDepth in CRD order became a Transpose"] = replace_crd_space_to_depth(graph)
-    counts["Conv became FftConv"] = 0 if keep_convs else len(swap_large_convs(graph, usual_sizes))
+    swapped, convs_left = ([], []) if keep_convs else swap_large_convs(graph, usual_sizes)
+    counts["Conv became FftConv"] = len(swapped)
+    left += convs_left
     if portable:
         counts["FftConv became standard nodes"] = kept + counts["Conv became FftConv"]
         lower_operators(graph, usual_sizes)

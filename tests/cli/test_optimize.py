@@ -90,7 +90,7 @@ def test_old_opset(blockwave):
 def test_wrong_result_is_not_written(blockwave, monkeypatch):
     def spoil(model, sizes):
         next(node for node in model.graph if node.op_type == "Sin").op_type = "Cos"
-        return []
+        return [], []
 
     stock_export(Function(torch.sin), torch.randn(5))
     monkeypatch.setattr(optimization, "swap_large_convs", spoil)

@@ -91,13 +91,13 @@ def test_the_fixed_dims_of_an_output_stay_fixed(blockwave, stated):
         (lambda: relu("n, k", conditions=[["<=", "n", "k"]]), "tied to another axis"),
         (
             lambda: graphs.write_graph("m.onnx", "(float[n, 3] x) => (float[n, 3] y) { y = Softmax<axis = 0>(x) }"),
-            "depends on the other rows",
+            "Softmax node 'y' works across the batch axis",
         ),
         (
             lambda: graphs.write_graph(
                 "m.onnx", "(float[time] x) => (float[time] y) <int64 axis = {0}> { y = CumSum(x, axis) }"
             ),
-            "depends on the other rows",
+            "CumSum node 'y' works across the batch axis",
         ),
     ],
 )
@@ -106,6 +106,64 @@ def test_a_model_is_not_batched_where_requests_could_affect_each_other(blockwave
     assert reason in blockwave("triton m.onnx -r repo --max-batch 2", code=2)
     assert reason in blockwave("triton m.onnx -r repo")
     assert config().max_batch_size == 0
+
+
+def softmax(axis, gain=1):
+    text = (
+        f"(float[n, 3] x) => (float[n, 3] y) <float g = {{{gain}}}> {{ s = Softmax<axis = {axis}>(x) y = Mul(s, g) }}"
+    )
+    graphs.write_graph("m.onnx", text)
+
+
+def test_the_users_word_covers_one_graph_with_any_weights(blockwave):
+    softmax(axis=0)
+    assert "batched without proof" in blockwave("triton m.onnx -r repo --assume-independent-rows")
+    softmax(axis=0, gain=2)
+    assert "given for an earlier version" in blockwave("triton m.onnx -r repo")
+    assert config().max_batch_size == 16
+    softmax(axis=-2)
+    assert "give --assume-independent-rows" in blockwave("triton m.onnx -r repo", code=2)
+    assert "give one of them" in blockwave("triton m.onnx -r repo --max-batch 0 --assume-independent-rows", code=2)
+
+    softmax(axis=0)
+    blockwave("triton m.onnx -r repo --max-batch 0")
+    assert not config().parameters
+    blockwave("triton m.onnx -r repo --max-batch 2", code=2)
+    assert "with batches of up to 16" in blockwave("triton m.onnx -r repo --assume-independent-rows")
+
+
+def test_the_users_word_cannot_give_an_output_a_batch_axis(blockwave):
+    graphs.write_graph("m.onnx", "(float[n, k] x) => (float[k, n] y) { y = Transpose(x) }")
+    assert "does not start with the batch axis" in blockwave("triton m.onnx -r repo --assume-independent-rows")
+    assert config().max_batch_size == 0
+
+
+def test_a_version_that_mixes_rows_is_not_added_to_a_batched_model(blockwave):
+    softmax(axis=1)
+    blockwave("triton m.onnx -r repo")
+    softmax(axis=0)
+    before = everything()
+    assert "as its earlier versions do: Softmax node 's'" in blockwave("triton m.onnx -r repo", code=2)
+    assert everything() == before
+    assert "with no batching" in blockwave("triton m.onnx -r repo --max-batch 0")
+
+
+def test_batching_is_not_turned_on_for_an_earlier_version_that_mixes_rows(blockwave):
+    softmax(axis=0)
+    blockwave("triton m.onnx -r repo")
+    softmax(axis=1)
+    assert "version 1 shares the config" in blockwave("triton m.onnx -r repo --max-batch 4", code=2)
+    assert "version 1 is now batched" in blockwave("triton m.onnx -r repo --max-batch 4 --assume-independent-rows")
+
+
+def test_an_earlier_version_that_was_batched_with_no_proof_is_pointed_out(blockwave):
+    """As the first release could leave it."""
+    softmax(axis=1)
+    blockwave("triton m.onnx -r repo")
+    softmax(axis=0)
+    shutil.copyfile("m.onnx", "repo/m/1/model.onnx")
+    softmax(axis=1)
+    assert "version 1 is batched without proof" in blockwave("triton m.onnx -r repo")
 
 
 def test_any_tensor_name_stays_text(blockwave):
@@ -285,7 +343,9 @@ def test_engines(blockwave):
     assert plan.signature.axes["length"] == Axis(16, 48, 1, 32)
     assert (config().backend, config().max_batch_size) == ("tensorrt", 2)
     assert list(config().model_warmup[0].inputs["x"].dims) == [2, 32]
-    blockwave("triton repo/m/1/model.plan -r repo --name m")
+    assert "has no graph to check" in blockwave("triton repo/m/1/model.plan -r repo --name m", code=2)
+    blockwave("triton repo/m/1/model.plan -r repo --name m --assume-independent-rows")
+    assert "given for an earlier version" in blockwave("triton repo/m/1/model.plan -r repo --name m")
     assert Manifest.read(Path("repo/m/2/model.plan")) == plan
 
     blockwave("triton m -r repo --name plugin")
@@ -323,5 +383,5 @@ def test_onnxruntime_gets_the_portable_form_where_there_was_no_compiler(blockwav
 @needs_tensorrt
 def test_bfloat16_goes_to_tensorrt(blockwave):
     graphs.write_filter("m.onnx", dtype=ml_dtypes.bfloat16)
-    assert "no trial could check" in blockwave("triton m.onnx -r repo --backend tensorrt")
+    assert "with batches of up to 4" in blockwave("triton m.onnx -r repo --backend tensorrt")
     assert config().input[0].data_type == schema.TYPE_BF16

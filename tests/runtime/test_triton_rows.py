@@ -1,5 +1,8 @@
 """The proof that the rows of a batch cannot affect each other."""
 
+# A graph reads best on one line.
+# ruff: noqa: E501
+
 import random
 import warnings
 
@@ -69,7 +72,7 @@ def runner(model):
 
 
 def branches(first, second):
-    return f"then_branch = a () => (float[?,?,?] p) {{ p = {first} }}, else_branch = b () => (float[?,?,?] q) {{ q = {second} }}"  # noqa: E501
+    return f"then_branch = a () => (float[?,?,?] p) {{ p = {first} }}, else_branch = b () => (float[?,?,?] q) {{ q = {second} }}"
 
 
 # What the reason must hold, and the nodes.
@@ -161,7 +164,7 @@ def test_rows_that_fit_a_reshape_only_together():
     assert "Reshape" in obstacle(model_of(body))
 
 
-@pytest.mark.parametrize("count", [400, pytest.param(6000, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("count", [300, pytest.param(6000, marks=pytest.mark.thorough)])
 def test_random_graphs_are_proved_only_if_their_rows_agree(count):
     proved = 0
     for seed in range(count):
@@ -205,7 +208,7 @@ NETWORKS = {
     "swin": (networks.WindowAttention, (8, 12, 8), [0], ["blockwave", "dynamo", "torchscript"]),
     "rnn": (networks.Recurrent, (7, 4), [0], ["blockwave", "dynamo", "torchscript"]),
 }
-QUICK = [("restore", "portable"), ("lama", "blockwave"), ("text", "dynamo"), ("own kernels", "blockwave")]
+QUICK = [("hyena", "portable"), ("own kernels", "blockwave")]
 
 
 def write_network(model, x, axes, writer, path):

@@ -144,6 +144,14 @@ _ELEMENTWISE: dict[str, Callable[..., Size]] = {
 }
 
 
+def _concat(step: Step, *parts: np.ndarray) -> Any:
+    return np.concatenate(parts, step.axis(0))
+
+
+def _squeeze(step: Step, elements: np.ndarray, *_: np.ndarray) -> Any:
+    return elements.squeeze(tuple(step.axes(1)) or None)
+
+
 def _slice(step: Step, elements: np.ndarray, *_: np.ndarray) -> Any:
     starts, ends = step.constants(1, "starts"), step.constants(2, "ends")
     axes, strides = step.axes(3) or range(len(starts)), step.constants(4) or [1] * len(starts)
@@ -177,13 +185,13 @@ def _product(step: Step, elements: np.ndarray, *_: np.ndarray) -> Any:
 
 
 _REARRANGING: dict[str, Callable[..., Any]] = {
-    "Concat": lambda step, *parts: np.concatenate(parts, step.axis(0)),
+    "Concat": _concat,
     "Expand": lambda step, elements, _: _repeated(elements, step.constants(1)),
     "Gather": _gather,
     "ReduceProd": _product,
     "Reshape": _reshape,
     "Slice": _slice,
-    "Squeeze": lambda step, elements, *_: elements.squeeze(tuple(step.axes(1)) or None),
+    "Squeeze": _squeeze,
     "Transpose": lambda step, elements: elements.transpose(step.attribute("perm")),
     "Unsqueeze": lambda step, elements, *_: np.expand_dims(elements, tuple(step.constants(1, "axes"))),
 }
