@@ -1,6 +1,6 @@
 """What a model takes and gives, the sizes that it is valid for, and how an ONNX file records them."""
 
-from blockwave.signature._conditions import Expression, axes_in, follow_equalities, holds
+from blockwave.signature._conditions import Expression, follow_equalities, holds
 from blockwave.signature._metadata import MODULES_KEY, dump_modules, read_modules, read_signature, write_metadata
 from blockwave.signature._signature import Axis, Signature, TensorSpec, describe_shape, graph_shape, usual_sizes
 
@@ -10,7 +10,6 @@ __all__ = [
     "Expression",
     "Signature",
     "TensorSpec",
-    "axes_in",
     "describe_shape",
     "dump_modules",
     "follow_equalities",

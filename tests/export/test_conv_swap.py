@@ -105,6 +105,7 @@ SENSITIVE = {
     "numerator of a product": ("Mul", f"{NEAR} e = Add(near, tiny) r = Reciprocal(e) y = Mul(c, r)"),
     "stored reciprocal": ("Mul", "y = Mul(c, boost)"),
     "steep tanh": ("Tanh", "s = Mul(c, huge) y = Tanh(s)"),
+    "fairly steep tanh": ("Tanh", "f = Constant<value_float = 3000.0>() s = Mul(c, f) y = Tanh(s)"),
     "steep in small steps": ("Sigmoid", "a = Mul(c, hundred) b = Mul(a, hundred) d = Mul(hundred, b) y = Sigmoid(d)"),
     "steep by division": ("Clip", "s = Div(c, tiny) y = Clip(s, zero, one)"),
     "steep by weights": ("Tanh", "s = Conv(c, loud) y = Tanh(s)"),

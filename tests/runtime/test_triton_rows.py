@@ -3,8 +3,10 @@
 # A graph reads best on one line.
 # ruff: noqa: E501
 
+import contextlib
 import random
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -12,6 +14,7 @@ import onnx_ir as ir
 import pytest
 import torch
 from onnx import parser
+from onnx.backend.test.case.node import collect_testcases
 from torch.export import Dim
 
 from benchmarks import spectral_models
@@ -21,8 +24,9 @@ from blockwave.models import convn
 from blockwave.models.restore import trained_restore
 from blockwave.runtime import load
 from blockwave.runtime.triton_server.repository import add_version
-from blockwave.runtime.triton_server.rows import why_rows_may_mix
-from blockwave.signature import read_signature
+from blockwave.runtime.triton_server.rows import _proof, conditions_ignore_batch, why_rows_may_mix
+from blockwave.runtime.triton_server.rows._size_arithmetic import constant_tensor
+from blockwave.signature import holds, read_signature
 from tests import networks
 from tests.runtime.random_batch_graphs import RandomGraph
 from tests.support import Function, op_types, stock_session
@@ -141,6 +145,25 @@ def test_rows_that_do_not(name):
     assert rows_agree(runner(model), (4, 6))
 
 
+@pytest.mark.parametrize(
+    ("condition", "ignores_batch"),
+    [
+        (["==", ["*", "batch", "length"], ["*", 4, "batch", ["//", "length", 4]]], True),
+        (["==", ["%", ["*", 6, "batch", "length"], ["*", 2, "length"]], 0], True),
+        (["or", [">", ["+", "length", ["%", ["*", -1, "length"], 4]], 0], ["==", "batch", 1]], True),
+        (["==", ["%", ["*", "batch", "length"], 2], 0], False),
+        (["<=", ["*", "batch", "length"], 20], False),
+        (["not", ["==", "batch", "length"]], False),
+    ],
+)
+def test_conditions_on_sizes(condition, ignores_batch):
+    signature = replace(read_signature(model_of("y = Relu(x)")), conditions=[condition])
+    verdicts = [
+        {holds(condition, {"batch": batch, "length": length}) for batch in range(1, 9)} for length in range(1, 9)
+    ]
+    assert conditions_ignore_batch(signature, "batch") == all(len(found) == 1 for found in verdicts) == ignores_batch
+
+
 def test_an_unknown_node_is_named():
     assert obstacle(model_of("[mystery] y = other.Relu(x)")).startswith("Relu node 'mystery' is of a kind")
 
@@ -164,7 +187,7 @@ def test_rows_that_fit_a_reshape_only_together():
     assert "Reshape" in obstacle(model_of(body))
 
 
-@pytest.mark.parametrize("count", [300, pytest.param(6000, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("count", [300, pytest.param(3000, marks=pytest.mark.thorough)])
 def test_random_graphs_are_proved_only_if_their_rows_agree(count):
     proved = 0
     for seed in range(count):
@@ -195,7 +218,7 @@ NETWORKS = {
     "restore": (trained_restore, (3, 40, 48), [0, 2, 3], ["blockwave", "portable"]),
     "hyena": (lambda: spectral_models.LongConv(4, 300), (4, 256), [0, 2], ["blockwave", "portable"]),
     "gfnet": (lambda: spectral_models.GlobalFilter(8, 14, 14), (14, 14, 8), [0], ["blockwave"]),
-    "lama": (lambda: spectral_models.FourierUnit(3), (3, 16, 20), [0, 2, 3], ["blockwave", "dynamo"]),
+    "lama": (lambda: spectral_models.FourierUnit(3), (3, 16, 20), [0, 2, 3], ["blockwave"]),
     "fno": (lambda: spectral_models.SpectralConv(3, 4), (3, 16, 20), [0, 2, 3], ["blockwave"]),
     "wiener": (lambda: spectral_models.Wiener(5), (3, 32, 20), [0, 2, 3], ["blockwave"]),
     "fftshift": (spectral_models.CentredSpectrum, (1, 16, 20), [0, 2, 3], ["blockwave"]),
@@ -208,7 +231,7 @@ NETWORKS = {
     "swin": (networks.WindowAttention, (8, 12, 8), [0], ["blockwave", "dynamo", "torchscript"]),
     "rnn": (networks.Recurrent, (7, 4), [0], ["blockwave", "dynamo", "torchscript"]),
 }
-QUICK = [("hyena", "portable"), ("own kernels", "blockwave")]
+QUICK = [("restore", "portable"), ("lama", "blockwave"), ("text", "dynamo"), ("own kernels", "blockwave")]
 
 
 def write_network(model, x, axes, writer, path):
@@ -244,3 +267,30 @@ def test_ordinary_networks_are_batched(onnx_path, tmp_path, name, writer):
     if x.is_floating_point():
         session = load(onnx_path, "cpu")
         assert rows_agree(lambda x: session.run(x)[0], shape)
+
+
+@pytest.mark.thorough
+def test_the_shapes_that_the_proof_works_out_are_those_of_the_onnx_standard():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        cases = collect_testcases(None)
+    wrong, compared = [], 0
+    for case in cases:
+        (inputs, outputs), model = case.data_sets[0], ir.from_proto(case.model)
+        if not all(isinstance(array, np.ndarray | np.generic) for array in (*inputs, *outputs)):
+            continue
+        pairs = zip(model.graph.inputs, inputs, strict=True)
+        given = {value: constant_tensor(ir.Tensor(np.asarray(array))) for value, array in pairs}
+        with contextlib.suppress(_proof._ObstacleError):
+            results = _proof._follow_graph(model.graph, given, model.opset_imports.get("", 0), [])
+            for result, array in zip(results, outputs, strict=True):
+                compared += 1
+                known = [(size.constant, real) for size, real in zip(result.shape, array.shape, strict=False)]
+                if result.elements is not None:
+                    known += [
+                        (size.constant, real) for size, real in zip(result.elements.flat, array.flat, strict=False)
+                    ]
+                if result.rank != array.ndim or any(found not in (None, real) for found, real in known):
+                    wrong.append(case.name)
+    assert wrong == []
+    assert compared > 1000

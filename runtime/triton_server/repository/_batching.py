@@ -13,8 +13,8 @@ from blockwave.graph.editing import nodes_of
 from blockwave.runtime.triton_server.layout import ONNX_FILE
 from blockwave.runtime.triton_server.repository._config import Config, Settings, assumed_graphs
 from blockwave.runtime.triton_server.repository._model_files import ModelFiles
-from blockwave.runtime.triton_server.rows import why_rows_may_mix
-from blockwave.signature import Signature, TensorSpec, axes_in, describe_shape
+from blockwave.runtime.triton_server.rows import conditions_ignore_batch, why_rows_may_mix
+from blockwave.signature import Signature, TensorSpec, describe_shape
 
 _UNBOUNDED_MAX_BATCH = 16
 _FLAG = "--assume-independent-rows"
@@ -118,7 +118,7 @@ def batch_axis(signature: Signature) -> str:
     axis = signature.axes[name]
     if axis.minimum > 1 or axis.divisor > 1:
         raise InputError(f"its first axis {name} must be {axis}")
-    if any(name in axes_in(condition) for condition in signature.conditions):
+    if not conditions_ignore_batch(signature, name):
         raise InputError(f"its first axis {name} is tied to another axis")
     return name
 

@@ -88,6 +88,8 @@ def _matmul(step: Step, left: int = 0, right: int = 1) -> SymbolicTensor:
 
 
 def _gemm(step: Step) -> SymbolicTensor:
+    if (step.input(0).rank, step.input(1).rank) != (2, 2):
+        raise NotProvedError("has operands that are not matrices")
     operands = [
         (step.input(0), "ki" if step.attribute("transA") else "ik"),
         (step.input(1), "jk" if step.attribute("transB") else "kj"),

@@ -9,12 +9,13 @@ from onnx_ir.passes import common
 from blockwave.graph.editing import graphs_of, is_standard, node_label
 from blockwave.ops import DOMAIN, OPERATORS
 from blockwave.runtime.triton_server.rows._arithmetic_rules import ARITHMETIC_RULES
+from blockwave.runtime.triton_server.rows._conditions import symbolic_sizes
 from blockwave.runtime.triton_server.rows._control_flow_rules import CONTROL_FLOW_RULES
 from blockwave.runtime.triton_server.rows._indexing_rules import INDEXING_RULES
 from blockwave.runtime.triton_server.rows._layer_rules import LAYER_RULES, OPERATOR_RULES
 from blockwave.runtime.triton_server.rows._shape_rules import SHAPE_RULES
 from blockwave.runtime.triton_server.rows._size_arithmetic import compute_elements, constant_tensor
-from blockwave.runtime.triton_server.rows._sizes import BATCH, ONE, Size, Symbol, unknown
+from blockwave.runtime.triton_server.rows._sizes import BATCH, ONE, Size, unknown
 from blockwave.runtime.triton_server.rows._tensors import (
     USES_BATCH_SIZE,
     USES_POSITION,
@@ -24,7 +25,7 @@ from blockwave.runtime.triton_server.rows._tensors import (
     SymbolicTensor,
     per_row,
 )
-from blockwave.signature import Axis, Signature, graph_shape
+from blockwave.signature import Signature, graph_shape
 
 _STANDARD_RULES = ARITHMETIC_RULES | CONTROL_FLOW_RULES | INDEXING_RULES | LAYER_RULES | SHAPE_RULES
 _RULES = {"": _STANDARD_RULES, DOMAIN: OPERATOR_RULES}
@@ -44,7 +45,7 @@ def why_rows_may_mix(model: ir.Model, signature: Signature, batch_axis: str) -> 
     """
     common.InlinePass(lambda function: function.domain != DOMAIN or function.name not in OPERATORS)(model)
     model.graph.sort()
-    sizes = {name: _size_of_axis(name, axis) for name, axis in signature.axes.items()} | {batch_axis: BATCH}
+    sizes = symbolic_sizes(signature, batch_axis)
     inputs = {}
     for spec in signature.inputs:
         shape = graph_shape(spec, spec.shape or ())
@@ -63,11 +64,6 @@ def why_rows_may_mix(model: ir.Model, signature: Signature, batch_axis: str) -> 
         if result.shape[:1] != (BATCH,):
             return f"output '{value.name}'{source} does not have the batch as its first axis"
     return None
-
-
-def _size_of_axis(name: str, axis: Axis) -> Size:
-    steps = Symbol(f"axis {name}", axis.minimum // axis.divisor, whole=True, depends_on_batch=False)
-    return Size.of(steps) * axis.divisor + axis.minimum % axis.divisor
 
 
 def _follow_graph(

@@ -40,7 +40,7 @@ def _number(value: float) -> Size:
 def compute_elements(step: Step) -> SymbolicTensor | None:
     """None if the node is not one of those below, or its inputs are not all small and free of rows."""
     name = step.node.op_type
-    if name not in _ELEMENTWISE and name not in _REARRANGING and name != "Cast":
+    if name not in SIZE_FUNCTIONS and name not in _REARRANGING and name != "Cast":
         return None
     arrays = [array for tensor in step.given if (array := tensor.small_elements()) is not None]
     if len(arrays) < len(step.inputs):
@@ -48,8 +48,8 @@ def compute_elements(step: Step) -> SymbolicTensor | None:
     if name == "Cast":
         return _cast(arrays[0], ir.DataType(step.attribute("to")))
     floating = any(tensor.floating for tensor in step.given)
-    if name in _ELEMENTWISE:
-        function = _real_quotient if name == "Div" and floating else _ELEMENTWISE[name]
+    if name in SIZE_FUNCTIONS:
+        function = _real_quotient if name == "Div" and floating else SIZE_FUNCTIONS[name]
         if name == "Mod" and (floating or step.attribute("fmod")):
             function = functools.partial(result_of, "fmod", whole=False)
         return SymbolicTensor.holding(np.frompyfunc(function, len(arrays), 1)(*arrays), floating)
@@ -120,7 +120,7 @@ def _where(condition: Size, chosen: Size, other: Size) -> Size:
     return result_of("where", condition, chosen, other, least=least, whole=whole)
 
 
-_ELEMENTWISE: dict[str, Callable[..., Size]] = {
+SIZE_FUNCTIONS: dict[str, Callable[..., Size]] = {
     "Identity": lambda a: a,
     "Add": lambda a, b: a + b,
     "Sub": lambda a, b: a - b,

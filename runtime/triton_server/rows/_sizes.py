@@ -113,6 +113,8 @@ def product(sizes: Iterable[Size]) -> Size:
 
 def floor_divide(size: Size, divisor: int) -> Size:
     """For a positive divisor. Multiples of it are taken out, so that (n - 1) // 2 + 1 equals (n + 1) // 2."""
+    if size.symbols and size.terms[-1][1] < 0:
+        return floor_divide(size * -1 + (divisor - 1), divisor) * -1
     quotient = _sum_of({symbols: c // divisor for symbols, c in size.terms if not symbols or c % divisor == 0})
     rest = size - quotient * divisor
     if rest.constant is not None:
