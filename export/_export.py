@@ -99,8 +99,11 @@ def export(
             outputs = output_names(captured.output_paths, inputs)
             clean_up(graph, Names(inputs, outputs, captured.labels, sizes.exporter_names))
             replace_transforms(graph, usual_sizes(sizes.axes))
-            if not keep_convs and (swapped := swap_large_convs(graph, usual_sizes(sizes.axes))):
+            swapped, left = ([], []) if keep_convs else swap_large_convs(graph, usual_sizes(sizes.axes))
+            if swapped:
                 _LOG.info("%d x Conv became FftConv; keep_convs (--keep-convs) would leave them", len(swapped))
+            for reason in left:
+                _LOG.info("left the %s", reason)
             if portable:
                 lower_operators(graph, usual_sizes(sizes.axes))
             add_size_checks(graph, sizes.graph_conditions)

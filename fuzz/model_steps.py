@@ -1,8 +1,8 @@
 """The lines of PyTorch from which random models are composed.
 
 Each takes `x`, of shape (batch, channels, length), and makes a new `x`. Besides `x`, a line sees its sizes `b`, `c` and
-`n`, and a random `kernel(*shape)`. `<a|b>` stands for a random choice, and a comparison has spaces around it. `rounded` marks a result that has the error of
-an FFT in PyTorch too, so that the comparison allows for it.
+`n`, and a random `kernel(*shape)`. `<a|b>` stands for a random choice, and a comparison has spaces around it.
+`rounded` marks a result that has the error of an FFT in PyTorch too, so that the comparison allows for it.
 """
 
 _NORM = "norm=<None|'ortho'|'forward'>"
@@ -86,7 +86,8 @@ CONVOLUTIONS = [
     f"x = (F.conv1d(F.pad(x.abs(), (600, 900)), {_LARGE}.abs()) <!= 0|** 0.5>).to(x.real.dtype)",
     f"x = F.conv1d(F.pad(x.abs(), (900, 600)), {_LARGE}.abs()); x = <x / (x + 1e-8)|(x * 1e8).tanh()|(x + 1e-9).log()>",
     "x = rounded(convn(x, kernel(c, <1|4|33>), <'full'|'same'|'valid'>, -1))",
-    f"{_SPECTRA}; x = rounded(fft.irfft(<X * K|K * X * 0.5|X * K.conj()|X * K / n|X * K * 1j>))[..., <|4|8>:<n|n + 4|>]",
+    f"{_SPECTRA}; Y = <X * K|K * X * 0.5|X * K.conj()|X * K / n|X * K * 1j>; "
+    "x = rounded(fft.irfft(Y))[..., <|4|8>:<n|n + 4|>]",
     f"{_SPECTRA}; x = rounded(fft.irfft(X * K + 1e-6 * <X * X * X.conj() * K|X|X.sum(0) * K>))[..., :n]",
     f"{_SPECTRA}; Y = X * K; Y[<..., 0|0|:, 0>] *= 0.99; x = rounded(fft.irfft(Y))[..., :n]",
 ]

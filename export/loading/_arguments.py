@@ -56,8 +56,8 @@ def parse_argument(name: str, text: str, parameter: inspect.Parameter | None) ->
     if types and types <= _OTHER_TYPES:
         raise InputError(f"--arg {name} must be {annotation}, not '{text}'; to pass text, write {in_quotes}")
     if text.strip().lower() in _SWITCHES and not (types & _TEXT_TYPES or isinstance(default, str)):
-        raise InputError(f"--arg {name}={text} could be a bool or text; write true or false, or {in_quotes}")
-    if isinstance(default, bool) and not types:
+        _LOG.warning("passed %s the text '%s'; for a bool, write true or false", name, text)
+    elif isinstance(default, bool) and not types:
         _LOG.warning("passed %s the text '%s', though its default is %s", name, text, default)
     return text
 

@@ -8,8 +8,7 @@ import onnx
 import onnx_ir as ir
 import pytest
 
-from blockwave.graph.editing import add_size_checks
-from blockwave.graph.editing._size_checks import remove_size_checks
+from blockwave.graph.editing import add_size_checks, remove_size_checks
 from blockwave.runtime import build_engine
 from blockwave.signature import describe_condition
 from tests.support import needs_tensorrt, stock_session

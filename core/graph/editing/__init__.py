@@ -14,8 +14,16 @@ from blockwave.graph.editing._builder import (
     usual,
 )
 from blockwave.graph.editing._replacement import NodeReplacement
-from blockwave.graph.editing._size_checks import add_size_checks
-from blockwave.graph.editing._walking import constant_of, is_standard, nodes_of, nodes_of_operators, values_of
+from blockwave.graph.editing._size_checks import add_size_checks, remove_size_checks
+from blockwave.graph.editing._walking import (
+    constant_of,
+    graphs_of,
+    is_standard,
+    node_label,
+    nodes_of,
+    nodes_of_operators,
+    values_of,
+)
 
 __all__ = [
     "Builder",
@@ -29,11 +37,14 @@ __all__ = [
     "add_size_checks",
     "ceil_div",
     "constant_of",
+    "graphs_of",
     "is_constant",
     "is_standard",
+    "node_label",
     "nodes_of",
     "nodes_of_operators",
     "product",
+    "remove_size_checks",
     "usual",
     "values_of",
 ]
