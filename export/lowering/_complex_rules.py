@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from blockwave.export.lowering._complex_factories import FACTORY_RULES, convert
+from blockwave.export.lowering._dynamic_views import VIEW_RULES
 from blockwave.export.lowering._pairs import ComplexValue, Pair
 from blockwave.export.lowering._pruned_transforms import BlockSparse, PendingTransform
 from blockwave.export.shapes import slice_range
@@ -34,7 +35,7 @@ def _partwise(op: Any, *args: Any, **options: Any) -> Any:
 
     def part(index: int) -> Any:
         parts = tree_map(lambda v: v.pair().tensors()[index] if isinstance(v, ComplexValue) else v, args)
-        return op(*parts, **options)
+        return VIEW_RULES.get(op, op)(*parts, **options)
 
     re, im = part(0), part(1)
     return list(map(Pair, re, im)) if isinstance(re, tuple | list) else Pair(re, im)

@@ -1,10 +1,14 @@
-"""Nearest-neighbour interpolation that picks the same samples as PyTorch."""
+"""Interpolation that picks the same samples as PyTorch, and gives the same size."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from blockwave.errors import InputError
+from blockwave.export.lowering._onnx_nodes import onnx_node
 from blockwave.torch_internals import statically_known_true
 
 # With these, multiplying by the reciprocal in float32 rounds down to the same index as dividing does.
@@ -32,6 +36,37 @@ def lower_nearest(x: Tensor, sizes: Sequence[int] | None, factors: Sequence[floa
         positions = torch.arange(after, device=x.device).float() * step
         x = x.index_select(axis, torch.minimum(positions, _number(before - 1, x)).long())
     return x
+
+
+def lower_smooth(
+    resize: Any, x: Tensor, sizes: Sequence[int] | None, align_corners: bool, factors: Sequence[float] | None
+) -> Tensor:
+    """Linear or cubic interpolation. `resize` is the operation."""
+    resized: Tensor
+    if factors is None or not all(isinstance(factor, int | float) for factor in factors):
+        resized = resize(x, sizes, align_corners, factors)
+        return resized
+    sizes = [torch.sym_int(size * factor) for size, factor in zip(x.shape[2:], factors, strict=True)]
+    if align_corners:  # then the factors decide nothing but the sizes
+        resized = resize(x, sizes, True, None)
+        return resized
+
+    for before, after, factor in zip(x.shape[2:], sizes, factors, strict=True):
+        # On a dynamic axis, asking this makes it a condition of the export.
+        if 1 < factor < 2 and (before == after) & (before > 1):
+            raise InputError(f"it does not export where scale_factor={factor} leaves a size as it is; give size=")
+    rounded = [float(np.float32(factor)) for factor in factors]
+    if rounded == list(factors):
+        resized = resize(x, None, False, factors)
+        return resized
+    # Resize works out the size in float32. With factors that are never too small, it is at most one too large.
+    larger = [
+        f if f == r else float(np.nextafter(np.float32(f), np.inf)) for f, r in zip(factors, rounded, strict=True)
+    ]
+    resized = resize(x, None, False, larger)
+    ends = torch.stack([torch.full((), size, dtype=torch.int64) for size in sizes])
+    limits = [torch.zeros_like(ends), ends, torch.arange(2, x.ndim)]
+    return onnx_node("Slice", [resized, *limits], {}, [*x.shape[:2], *sizes])
 
 
 def _is_exact(before: int, after: int) -> bool:

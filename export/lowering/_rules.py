@@ -1,5 +1,7 @@
 """The ONNX form of each of blockwave's operations."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,14 +10,23 @@ from torch import Tensor
 from torch.nn import functional
 
 from blockwave.export.capture import CHECKED_WINDOW_OP, TRANSFORM_OP
+from blockwave.export.lowering._dynamic_views import VIEW_RULES
 from blockwave.export.lowering._onnx_nodes import onnx_node
 from blockwave.export.lowering._pairs import Pair
 from blockwave.export.lowering._pruned_transforms import lower_transform
 from blockwave.export.lowering._rearrangements import lower_depth_to_space, lower_space_to_depth
-from blockwave.export.lowering._resizing import lower_nearest
+from blockwave.export.lowering._resizing import lower_nearest, lower_smooth
 from blockwave.models.functional import depth_to_space_op, space_to_depth_op, torch_padding
 from blockwave.ops import DOMAIN, FFT_CONV, MAX_SPATIAL_AXES, conv_output_size, conv_output_sizes, fast_length
-from blockwave.torch_internals import LAZY_NEGATION, UNSAFE_VIEW, is_concrete_int, size_formula, statically_known_true
+from blockwave.torch_internals import (
+    ANTIALIASED_BICUBIC,
+    ANTIALIASED_BILINEAR,
+    LAZY_NEGATION,
+    UNSAFE_VIEW,
+    is_concrete_int,
+    size_formula,
+    statically_known_true,
+)
 
 # FftConv for each index of a further first axis. A later pass makes it a Scan.
 FFT_CONV_EACH = "FftConvEach"
@@ -76,6 +87,25 @@ def _slice(x: Tensor, dim: int = 0, start: int | None = None, end: int | None = 
     return onnx_node("Slice", [x, *limits], {}, shape)
 
 
+def _arange(start: float, end: float, step: float = 1, **options: Any) -> Tensor:
+    """Range counts its elements in float32, and its values drift, because it adds step after step."""
+    dtype = options.pop("dtype", None)
+    is_whole = all(isinstance(number, int | torch.SymInt) for number in (start, end, step))
+    if is_whole or (dtype is not None and not dtype.is_floating_point):
+        return torch.arange(start, end, step, dtype=dtype, **options)
+    steps = torch.arange(math.ceil((end - start) / step), **options)
+    return (steps.float() * step + start).to(dtype or torch.float32)
+
+
+_SMOOTH_RESIZES = [
+    torch.ops.aten.upsample_linear1d.vec,
+    torch.ops.aten.upsample_bilinear2d.vec,
+    torch.ops.aten.upsample_bicubic2d.vec,
+    torch.ops.aten.upsample_trilinear3d.vec,
+    ANTIALIASED_BILINEAR.vec,
+    ANTIALIASED_BICUBIC.vec,
+]
+
 RULES: dict[Any, Callable[..., Any]] = {
     torch.ops.blockwave.fft_conv.default: lower_fft_conv,
     TRANSFORM_OP: lower_transform,
@@ -89,6 +119,9 @@ RULES: dict[Any, Callable[..., Any]] = {
     torch.ops.aten.upsample_nearest1d.vec: lower_nearest,
     torch.ops.aten.upsample_nearest2d.vec: lower_nearest,
     torch.ops.aten.upsample_nearest3d.vec: lower_nearest,
+    **{resize: functools.partial(lower_smooth, resize) for resize in _SMOOTH_RESIZES},
+    **VIEW_RULES,
+    torch.ops.aten.arange.start_step: _arange,
     # A rule's result may have other strides than what it replaces.
     torch.ops.aten.view.default: lambda x, shape: x.reshape(shape),
     UNSAFE_VIEW.default: lambda x, shape: x.reshape(shape),

@@ -68,7 +68,6 @@ def test_argument(text, hints, value):
 @pytest.mark.parametrize(
     ("text", "hints", "message"),
     [
-        ("off", {}, "could be a bool or text"),
         ("flase", {"annotation": bool}, "must be bool"),
         ("0.5x", {"annotation": float | None}, "must be float"),
         ("[1, 2", {"annotation": list[int]}, "must be list"),
@@ -77,6 +76,11 @@ def test_argument(text, hints, value):
 def test_argument_that_is_ambiguous_or_wrong(text, hints, message):
     with pytest.raises(InputError, match=message):
         parsed(text, **hints)
+
+
+def test_switch_that_may_be_text_is_passed_with_a_warning(blockwave):
+    Path("mode.py").write_text("from torch import nn\ndef net(mode): return {'off': nn.ReLU()}[mode]")
+    assert "for a bool, write true or false" in blockwave("export mode.py:net --arg mode=off -i x.npy -o m.onnx")
 
 
 def test_false_reaches_the_factory(blockwave):
