@@ -38,5 +38,7 @@ def _squeeze(x: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
 VIEW_RULES: dict[Any, Callable[..., Any]] = {
     aten.split.Tensor: _split,
     aten.chunk.default: _chunk,
-    **dict.fromkeys([aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims], _squeeze),
+    aten.squeeze.default: _squeeze,
+    aten.squeeze.dim: _squeeze,
+    aten.squeeze.dims: _squeeze,
 }

@@ -1,7 +1,6 @@
 """Interpolation that picks the same samples as PyTorch, and gives the same size."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -39,17 +38,18 @@ def lower_nearest(x: Tensor, sizes: Sequence[int] | None, factors: Sequence[floa
 
 
 def lower_smooth(
-    resize: Any, x: Tensor, sizes: Sequence[int] | None, align_corners: bool, factors: Sequence[float] | None
+    resize: Callable[..., Tensor],
+    x: Tensor,
+    sizes: Sequence[int] | None,
+    align_corners: bool,
+    factors: Sequence[float] | None,
 ) -> Tensor:
     """Linear or cubic interpolation. `resize` is the operation."""
-    resized: Tensor
     if factors is None or not all(isinstance(factor, int | float) for factor in factors):
-        resized = resize(x, sizes, align_corners, factors)
-        return resized
+        return resize(x, sizes, align_corners, factors)
     sizes = [torch.sym_int(size * factor) for size, factor in zip(x.shape[2:], factors, strict=True)]
     if align_corners:  # then the factors decide nothing but the sizes
-        resized = resize(x, sizes, True, None)
-        return resized
+        return resize(x, sizes, True, None)
 
     for before, after, factor in zip(x.shape[2:], sizes, factors, strict=True):
         # On a dynamic axis, asking this makes it a condition of the export.
@@ -57,8 +57,7 @@ def lower_smooth(
             raise InputError(f"it does not export where scale_factor={factor} leaves a size as it is; give size=")
     rounded = [float(np.float32(factor)) for factor in factors]
     if rounded == list(factors):
-        resized = resize(x, None, False, factors)
-        return resized
+        return resize(x, None, False, factors)
     # Resize works out the size in float32. With factors that are never too small, it is at most one too large.
     larger = [
         f if f == r else float(np.nextafter(np.float32(f), np.inf)) for f, r in zip(factors, rounded, strict=True)
