@@ -157,7 +157,7 @@ def test_fixed_size_remembers_its_symbol():
     [
         (lambda x: x if x.shape[0] == 1 else -x, internals.Asker.OTHER),
         (lambda x: x.transpose(1, 2) @ torch.ones(3, 2), internals.Asker.LAYOUT_CODE),
-        (lambda x: x.transpose(0, 1).contiguous().unfold(1, 2, 1), internals.Asker.SHAPE_CODE),
+        (lambda x: x.transpose(0, 1).contiguous(), internals.Asker.SHAPE_CODE),
     ],
 )
 def test_asker_of_a_question_is_known(function, asker):
