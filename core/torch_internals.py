@@ -19,6 +19,7 @@ from torch.fx.experimental.symbolic_shapes import (
     statically_known_true,
 )
 from torch.nn.modules.conv import _ConvNd as ConvBase
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils._sympy.functions import FloorDiv, Mod
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
@@ -28,6 +29,7 @@ __all__ = [
     "FloorDiv",
     "GuardOnDataDependentSymNode",
     "Mod",
+    "TorchDispatchMode",
     "has_free_unbacked_symbols",
     "is_concrete_int",
     "statically_known_true",

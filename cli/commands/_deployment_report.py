@@ -10,7 +10,7 @@ import click
 from blockwave.cli.console import ExitCode, format_seconds, note, print_table
 from blockwave.errors import reading_fields
 from blockwave.files import dump_versioned, parse_versioned, replacing
-from blockwave.runtime.validation import Check
+from blockwave.runtime.validation import Check, describe_undecided
 
 _FORMAT, _VERSION = "blockwave report", 1
 
@@ -90,7 +90,8 @@ class DeploymentReport:
         click.echo()
         for result in self.backends:
             failures = [str(check) for check in result.checks if check.problem]
-            for line in filter(None, [*failures[:3], result.reason, *(f"skipped {s}" for s in result.skipped)]):
+            skipped = [f"skipped {reason}" for reason in result.skipped]
+            for line in filter(None, [*failures[:3], result.reason, *describe_undecided(result.checks), *skipped]):
                 click.echo(f"{result.backend}: {line}")
         if self.exit_code == ExitCode.UNAVAILABLE:
             note("no back end could run this file, so it is not validated")

@@ -33,7 +33,7 @@ def command(
     from blockwave.export.optimization import PLANNED_OPERATORS, in_double_precision, optimize, prepare
     from blockwave.graph import read_model, write_model
     from blockwave.runtime.backends import open_in_memory, run_by_name
-    from blockwave.runtime.validation import SessionReference, compare_with
+    from blockwave.runtime.validation import SessionReference, compare_with, describe_undecided
     from blockwave.signature import describe_shape
 
     with step("Optimizing"), internal(f"cannot optimize {source}"):
@@ -51,12 +51,22 @@ def command(
             raise InputError(f"{source} does not run at {tried}; give --shape or --input. ({error})") from error
         tensors = inner | {spec.name: feed for spec, feed in zip(original.inputs, feeds, strict=True)}
         result = optimize(model, {name: tensor.shape for name, tensor in tensors.items()}, portable, keep_convs)
-    with step("Checking"):
-        report = compare_with(SessionReference(original), open_in_memory(result.model), feeds, tolerance)
+    report = None
+    # The same nodes give the same results, even if those are random or lie on a discontinuity.
+    if result.model.graph.node != model.graph.node:
+        with step("Checking"):
+            reference = SessionReference(original, open_in_memory(model))
+            report = compare_with(reference, open_in_memory(result.model), feeds, tolerance)
 
     click.echo("\n".join(result.changes) or "nothing needed changing")
     for reason in result.left:
         note(f"left the {reason}")
+    if report is None:
+        write_model(result.model, out)
+        click.echo(f"wrote {out}, which has the original's nodes")
+        return
+    for line in [*describe_undecided(report.checks), *(f"skipped {reason}" for reason in report.skipped)]:
+        note(line)
     if not report.passed:
         print_error(f"nothing was written, because the result differs from the original's: {report.failures[0]}")
         click.get_current_context().exit(ExitCode.MISMATCH)

@@ -76,9 +76,9 @@ def save_for_polygraphy(
 
 
 def _element_limit(spec: TensorSpec, expected: np.ndarray, report: Report) -> float:
-    """What the validation allowed one element on the given inputs, which it checks first.
+    """What the validation allowed one element at most on the given inputs, which it checks first.
 
-    It is absolute, because an FFT's rounding falls alike on large and small elements.
+    Polygraphy takes one limit for a whole output. It is absolute, because an FFT rounds large and small elements alike.
     """
     check = next((check for check in report.checks if check.output == spec.name), None)
     if check is not None and check.largest_tolerance is not None:
@@ -87,7 +87,7 @@ def _element_limit(spec: TensorSpec, expected: np.ndarray, report: Report) -> fl
     if kind_of(spec.dtype) in ("bool", "int"):
         return 0.0
     peak = np.abs(widen(expected[np.isfinite(expected)])).max(initial=0)
-    return float(TOLERANCES.get(spec.dtype, TOLERANCES["float32"]).relative * peak)
+    return float(TOLERANCES.get(spec.dtype, TOLERANCES["float32"]) * peak)
 
 
 def _limit_words(limits: dict[str, float]) -> list[str]:

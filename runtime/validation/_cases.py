@@ -1,67 +1,66 @@
-"""Further inputs for a validation: other legal sizes, filled with the given inputs' values."""
+"""Further inputs for a validation, made from the values of the given ones."""
 
-import math
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from blockwave.errors import InputError
-from blockwave.runtime.tensors import kind_of
-from blockwave.signature import Axis, Signature, describe_shape, follow_equalities
+from blockwave.runtime.tensors import is_inexact
+from blockwave.runtime.validation._precision import widen
+from blockwave.runtime.validation._sizes import FurtherShapes, Shapes
 
-# A case may always have this many input elements, or four times as many as were given.
-_ELEMENTS = 1 << 22
-
-Shapes = list[tuple[int, ...]]
-
-
-def further_shapes(signature: Signature, given: Shapes) -> tuple[list[Shapes], list[str]]:
-    """The given shapes, then each axis at its bounds and at sizes between. Also, what was too large."""
-    base = signature.sizes_of(given)
-    least = {name: axis.minimum for name, axis in signature.axes.items()}
-    budget = max(_ELEMENTS, 4 * sum(map(math.prod, given)))
-    # Each case lists its options. The other axes shrink where that is needed to reach a bound.
-    cases = [[least], [{name: axis.maximum or base[name] for name, axis in signature.axes.items()}]]
-    for name, axis in signature.axes.items():
-        for size in _sizes_of(axis, base[name]):
-            # Axes of the same size may have to stay equal, as a square's do.
-            alike = {other: size for other in base if base[other] == base[name]}
-            cases.append([base | {name: size}, least | {name: size}, base | alike])
-
-    found, too_large = [given], []
-    for options in cases if signature.axes else []:
-        legal = list(_legal_shapes(signature, options))
-        affordable = [shapes for shapes in legal if sum(map(math.prod, shapes)) <= budget]
-        if affordable and affordable[0] not in found:
-            found.append(affordable[0])
-        elif legal and not affordable:
-            too_large.append(
-                f"{', '.join(map(describe_shape, legal[0]))}: over {budget} elements; give inputs of that size"
-            )
-    return found, too_large
+GIVEN, ZEROS = "your inputs", "inputs of zeros"
+# A shorter axis holds channels or a batch, rather than time or space.
+_LEAST_STRETCHED_LENGTH = 8
 
 
-def _sizes_of(axis: Axis, given: int) -> list[int]:
-    """The next size has the other parity, where the divisor lets it."""
-    half_again = given + max(2, given // 2 // axis.divisor) * axis.divisor
-    sizes = [axis.minimum, given + axis.divisor, given - axis.divisor, half_again, axis.maximum or given]
-    wanted = sizes if given == axis.maximum else sizes[:2] + sizes[3:]
-    return [size for size in dict.fromkeys(wanted) if size != given and axis.allows(size)]
+@dataclass(frozen=True)
+class Variant:
+    """One way to fill a case's shapes. `change` is applied to each input, after its values are drawn."""
+
+    kind: str
+    change: Callable[[np.ndarray], np.ndarray] = np.asarray
+    is_loud: bool = False
 
 
-def _legal_shapes(signature: Signature, options: Sequence[dict[str, int]]) -> Iterator[Shapes]:
-    for sizes in options:
-        shapes = signature.shapes_at(follow_equalities(signature.conditions, sizes))
-        try:
-            signature.sizes_of(shapes)
-        except InputError:
-            continue
-        yield shapes
+@dataclass(frozen=True)
+class Case:
+    """The first of `variants` that the model takes is used. Only an `essential` case runs if time is short."""
+
+    shapes: Shapes
+    variants: tuple[Variant, ...]
+    essential: bool = False
+
+    def arrays(self, variant: Variant, given: Sequence[np.ndarray], seed: int) -> list[np.ndarray]:
+        random = np.random.default_rng(seed)
+        drawn = [resample(array, shape, random) for array, shape in zip(given, self.shapes, strict=True)]
+        return [np.asarray(variant.change(array)) for array in drawn]
+
+
+def further_cases(given: Shapes, further: FurtherShapes, dtype: str) -> list[Case]:
+    """In order of importance."""
+    gaps = Variant("inputs with silent stretches, holes and flat regions", lambda a: _with_silence(_with_flats(a)))
+    flats = Variant("inputs with flat regions", _with_flats)
+    drawn = Variant("values drawn from your inputs")
+    gains = (30, 4) if dtype == "float16" else (1000, 30)
+    loud = [Variant(f"inputs {g} times louder", functools.partial(_scaled, g), is_loud=True) for g in gains]
+    quiet = [Variant(f"inputs {g} times quieter", functools.partial(_scaled, 1 / g)) for g in gains]
+    boundary = Variant("sizes next to a condition")
+    return [
+        Case(given, (gaps, flats, drawn), essential=True),
+        *(Case(shapes, (drawn,), essential=True) for shapes in further.usual),
+        *(Case(shapes, (boundary,)) for shapes in further.boundaries),
+        Case(given, tuple(loud)),
+        Case(given, tuple(quiet)),
+        *(Case(shapes, (drawn,)) for shapes in further.corners),
+        Case(given, (drawn,)),
+    ]
 
 
 def resample(array: np.ndarray, shape: Sequence[int], random: np.random.Generator) -> np.ndarray:
     """Drawing from the given values keeps them in the model's domain. A constant array tests nothing."""
-    if kind_of(array.dtype.name) not in ("float", "complex"):
+    if not is_inexact(array):
         # Indices and masks often have a structure, which repeating keeps and shuffling would not.
         return (
             array[np.ix_(*(np.arange(new) % old for new, old in zip(shape, array.shape, strict=True)))]
@@ -72,3 +71,48 @@ def resample(array: np.ndarray, shape: Sequence[int], random: np.random.Generato
     if values.size == 0 or (values == values[0]).all():
         return np.asarray(random.random(shape)).astype(array.dtype)
     return np.asarray(values[random.integers(values.size, size=shape)])
+
+
+def _is_mask(array: np.ndarray) -> bool:
+    return array.dtype == bool or bool(((array == 0) | (array == 1)).all() and array.any())
+
+
+def _scaled(gain: float, array: np.ndarray) -> np.ndarray:
+    if not is_inexact(array) or _is_mask(array):
+        return array
+    with np.errstate(over="ignore"):
+        return np.asarray(widen(array) * gain).astype(array.dtype)
+
+
+def _stretched_axes(array: np.ndarray) -> list[int]:
+    """Any long axis may be time or space. The first is a batch, unless it is the longest."""
+    longest = max(array.shape, default=0)
+    least = max(2, min(_LEAST_STRETCHED_LENGTH, longest))
+    return [axis for axis, length in enumerate(array.shape) if length >= least and (axis or length == longest)]
+
+
+def _with_flats(array: np.ndarray) -> np.ndarray:
+    """A quarter of each long axis repeats one slice."""
+    if not is_inexact(array):
+        return array
+    for axis in _stretched_axes(array):
+        length = array.shape[axis]
+        indices = np.arange(length)
+        indices[length // 10 : length * 7 // 20] = length // 10
+        array = array.take(indices, axis)
+    return array
+
+
+def _with_silence(array: np.ndarray) -> np.ndarray:
+    """The end of each long axis becomes zero, as with padding. At an end, even a wide kernel sees only silence."""
+    if is_inexact(array):
+        axes, filler = _stretched_axes(array), 0
+    elif _is_mask(array):
+        # Only the last axis, since an attention mask must not lose whole rows. Its polarity is not known.
+        axes, filler = _stretched_axes(array)[-1:], int(2 * np.count_nonzero(array) < array.size)
+    else:
+        return array
+    array = array.copy()
+    for axis in axes:
+        np.moveaxis(array, axis, 0)[array.shape[axis] * 3 // 5 :] = filler
+    return array

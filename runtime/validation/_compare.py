@@ -1,93 +1,114 @@
-"""Compares one output with PyTorch's. docs/validation.md gives the reasons for the tolerances."""
+"""Compares the outputs for one set of inputs, running the reference again only as often as it takes to explain them."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from blockwave.runtime.tensors import kind_of
+from blockwave.runtime.validation._difference import Difference
+from blockwave.runtime.validation._messages import describe_non_finite
+from blockwave.runtime.validation._precision import Precision, Probe
+from blockwave.runtime.validation._reference import Arrays, Reference
 from blockwave.runtime.validation._report import Check
 from blockwave.signature import describe_shape
 
-# How far one element may be off, in relative tolerances times the largest element.
-_PEAK_ALLOWANCE = 4
+# Fewer will do where the verdict does not depend on it.
+MOST_PROBES, FEWER_PROBES = 32, 8
+# The last probes are louder, to be sure to reach the other side of any tie that the export has crossed.
+_FIRST_LOUD_PROBE, _LOUD_GAIN = 24, 3
+_AMPLIFIED_GAIN = 64
+# With this many elements unexplained after eight probes, and no progress, more probes would only cost memory.
+_HOPELESS = 1 << 16
 
 
 @dataclass(frozen=True)
-class Tolerance:
-    """`relative` is of the result. `rounding` is of the input, and matters where the result cancels."""
+class Comparison:
+    """`is_given` says that `arrays` are the caller's own inputs, rather than ones that validation made."""
 
-    relative: float
-    rounding: float
+    reference: Reference
+    arrays: Arrays
+    precision: Precision
+    is_given: bool
+    most_probes: int = MOST_PROBES
 
+    def run(self, blanks: Sequence[Check], expected: Arrays, found: Sequence[np.ndarray | None]) -> list[Check]:
+        """Fill in a check for each output. One that `found` has None for is left as it is."""
+        checks, differences, other = list(blanks), {}, self.reference.name
+        for index, (blank, theirs, ours) in enumerate(zip(blanks, expected, found, strict=True)):
+            if ours is None:
+                continue
+            if ours.shape != theirs.shape:
+                problem = f"shape {describe_shape(ours.shape)}, but {other} gives {describe_shape(theirs.shape)}"
+                checks[index] = replace(blank, problem=problem)
+            elif np.isnan(theirs).any():
+                checks[index] = replace(blank, problem=describe_non_finite(theirs, ours, np.isnan(ours), other))
+            elif ours.size == 0:
+                checks[index] = replace(blank, error=0.0, tolerance=0.0, largest_error=0.0, largest_tolerance=0.0)
+            else:
+                differences[index] = Difference(theirs, ours, self.precision, may_be_infinite=not self.is_given)
 
-TOLERANCES = {"float32": Tolerance(2e-5, 2e-6), "float16": Tolerance(5e-3, 1e-3), "bfloat16": Tolerance(4e-2, 8e-3)}
+        self._explain(differences)
+        for index, difference in differences.items():
+            checks[index] = difference.fill_in(blanks[index], other, holds_to_chosen=self.is_given)
+        return checks
 
+    def _explain(self, differences: dict[int, Difference]) -> None:
+        # The limits on the caller's inputs are always worked out, because they are reported and handed to Polygraphy.
+        pending = {i: d for i, d in differences.items() if self.is_given or not d.review(other_kernels=False)}
+        done, count = 0, 1
+        while pending and count <= self.most_probes:
+            suspects = sum(difference.suspects for difference in pending.values())
+            for probe in map(self._probe, range(done, count)):
+                for difference, result in self._pair(pending, self.reference.run_with_noise(self.arrays, probe)):
+                    difference.add_probe(result, probe.gain)
+            self._widen_search(pending, count)
+            other_kernels = self.is_given or count > 1
+            pending = {i: d for i, d in pending.items() if not self._is_settled(d, other_kernels, count)}
+            left = sum(difference.suspects for difference in pending.values())
+            if count >= FEWER_PROBES and left > max(_HOPELESS, 0.9 * suspects):
+                break
+            done, count = count, 2 * count
+        self._tell_jumps_from_cancellation(differences)
 
-def widen(array: np.ndarray) -> np.ndarray:
-    return array.astype(np.complex128 if kind_of(array.dtype.name) == "complex" else np.float64)
+    def _is_settled(self, difference: Difference, other_kernels: bool, count: int) -> bool:
+        """A large error is not reported before float64 has shown whose it is."""
+        if not difference.review(other_kernels):
+            return False
+        tolerance = self.precision.tolerance if self.precision.chosen is None else self.precision.chosen
+        return count > 1 or not self.is_given or difference.is_within(tolerance)
 
+    def _widen_search(self, pending: dict[int, Difference], count: int) -> None:
+        """Brings in the other kinds of evidence, once one probe has not been enough."""
+        if count == 2:
+            for difference, result in self._pair(pending, self.reference.run_in_other_precision(self.arrays)):
+                difference.add_other_precision(result)
+        if count in (2, 8, 32):
+            probe = Probe(self.precision.dtype, seed=count, other_algorithms=True)
+            for difference, result in self._pair(pending, self.reference.run_with_noise(self.arrays, probe)):
+                difference.add_other_algorithms(result)
+        tolerance = self.precision.chosen
+        if tolerance is None and not self.reference.sees_inside:
+            tolerance = self.precision.tolerance
+        if tolerance:
+            for difference in pending.values():
+                difference.allow_tolerance(tolerance)
 
-def describe_flaws(flawed: np.ndarray, what: str) -> str:
-    """Such as "3 NaN in rows 0, 2". A row is an index of the first axis, which is usually the batch."""
-    if flawed.ndim == 0:
-        return what
-    rows = np.flatnonzero(flawed.reshape(len(flawed), -1).any(1))
-    listed = ", ".join(map(str, rows[:8])) + (", ..." if len(rows) > 8 else "")
-    return f"{np.count_nonzero(flawed)} {what} in row{'s' if len(rows) > 1 else ''} {listed}"
+    def _tell_jumps_from_cancellation(self, differences: dict[int, Difference]) -> None:
+        for seed in range(3):
+            if unclear := {index: d for index, d in differences.items() if d.undecided.any()}:
+                probe = Probe(self.precision.dtype, seed, _AMPLIFIED_GAIN)
+                for difference, result in self._pair(unclear, self.reference.run_with_noise(self.arrays, probe)):
+                    difference.add_amplified(result, probe.gain)
 
+    def _probe(self, index: int) -> Probe:
+        """In each eight, the second four are the opposites of the first."""
+        block, place = divmod(index, 8)
+        gain = (_LOUD_GAIN if index >= _FIRST_LOUD_PROBE else 1) * (1 if place < 4 else -1)
+        return Probe(self.precision.dtype, 4 * block + place % 4, gain)
 
-def compare(
-    check: Check,
-    expected: np.ndarray,
-    found: np.ndarray,
-    tolerance: Tolerance,
-    response: Callable[[], float],
-    other: str,
-) -> Check:
-    """Fill in `check`. `expected` comes from `other`, and moves by `response` for each unit of input noise."""
-    if found.shape != expected.shape:
-        return replace(
-            check, problem=f"shape {describe_shape(found.shape)}, but {other} gives {describe_shape(expected.shape)}"
-        )
-    exact = kind_of(expected.dtype.name) in ("bool", "int")
-    differing = found != expected
-    expected, found = widen(expected), widen(found)
-    if problem := _non_finite(expected, found, other):
-        return replace(check, problem=problem)
-    finite = np.isfinite(expected)
-    expected, difference = expected[finite], found[finite] - expected[finite]
-
-    distance, peak = float(np.linalg.norm(difference)), float(np.abs(difference).max(initial=0))
-    norm = float(np.linalg.norm(expected))
-    allowed = 0.0 if exact else tolerance.relative * norm
-    allowed_peak = 0.0 if exact else _PEAK_ALLOWANCE * tolerance.relative * float(np.abs(expected).max(initial=0))
-    if not exact and tolerance.rounding and (distance > allowed or peak > allowed_peak):
-        floor = tolerance.rounding * response()
-        allowed += floor
-        allowed_peak += _PEAK_ALLOWANCE**2 * floor / np.sqrt(expected.size)
-
-    scale = norm or 1.0
-    if exact and differing.any():
-        problem = describe_flaws(differing, "different values")
-    elif distance > allowed:
-        problem = f"error {distance / scale:.1e}, over the tolerance of {allowed / scale:.1e}"
-    elif peak > allowed_peak:
-        place = np.argwhere(finite)[np.abs(difference).argmax()]
-        problem = f"element {describe_shape(place.tolist())} is off by {peak:.1e}, over the {allowed_peak:.1e} allowed"
-    if problem and not exact and abs(peak - 2 * np.pi) < 1e-3:
-        problem += "; the largest difference is 2 pi, as where rounding flips a phase between pi and -pi"
-    return Check(check.shapes, check.output, problem, distance / scale, allowed / scale, peak, float(allowed_peak))
-
-
-def _non_finite(expected: np.ndarray, found: np.ndarray, other: str) -> str | None:
-    """An infinity passes where PyTorch has the same one. A NaN never does: it would hide any error."""
-    if np.isnan(found).any():
-        theirs = describe_flaws(np.isnan(expected), "NaN") if np.isnan(expected).any() else "none"
-        return f"{describe_flaws(np.isnan(found), 'NaN')}; {other} has {theirs}"
-    if np.isnan(expected).any():
-        return f"{other} has {describe_flaws(np.isnan(expected), 'NaN')}"
-    if (unmatched := (np.isinf(found) | np.isinf(expected)) & (found != expected)).any():
-        owner = "this back end" if np.isinf(found[unmatched]).any() else other
-        return f"{describe_flaws(unmatched, 'Inf')} that only {owner} has"
-    return None
+    @staticmethod
+    def _pair(differences: dict[int, Difference], results: Arrays | None) -> Iterator[tuple[Difference, np.ndarray]]:
+        """Noise may change a shape that depends on values. Such a result says nothing about the elements."""
+        for index, difference in differences.items():
+            if results is not None and index < len(results) and results[index].shape == difference.expected.shape:
+                yield difference, results[index]

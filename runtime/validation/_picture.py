@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from blockwave.files import StrPath, replacing
-from blockwave.runtime.validation._compare import widen
+from blockwave.runtime.validation._precision import widen
 
 _LEAST_SIDE, _CAPTION, _GAP = 256, 18, 4
 _NOT_FINITE = (255, 0, 255)

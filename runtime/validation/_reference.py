@@ -1,86 +1,72 @@
-"""What a session is compared with: a PyTorch model, or another session."""
+"""What a session is compared with."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
 
+import ml_dtypes
 import numpy as np
 
+from blockwave.errors import BlockwaveError
 from blockwave.runtime.session import Session
-from blockwave.runtime.tensors import dtype_name, kind_of, to_numpy
-from blockwave.runtime.validation._compare import widen
-from blockwave.torch_calls import ModelCall, evaluating, to_tensor
+from blockwave.runtime.tensors import is_inexact
+from blockwave.runtime.validation._precision import Probe, widen
 
-if TYPE_CHECKING:
-    import torch
+Arrays = Sequence[np.ndarray]
 
-# Large, so that a step in the model, such as a rounding, cannot pass for great sensitivity.
-_PROBE = 1 / 16
+# Noise on the inputs alone stands for all the roundings inside, so it is as large as several.
+_INPUT_NOISE = 1e-6
 
 
 class Reference(ABC):
+    """A model that gives the right results, and can show how far rounding moves them."""
+
     name: str
     input_dtypes: list[str]
+    # Whether `run_with_noise` reaches the operations inside the model.
+    sees_inside = False
 
     @abstractmethod
-    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]: ...
+    def run(self, arrays: Arrays) -> list[np.ndarray]: ...
 
-    def responses(self, arrays: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> list[float]:
-        """The norm by which each output moves, for each unit of relative noise on the inputs."""
-        random = np.random.default_rng(0)
-        # Values only shrink, which keeps them in the domain of most functions.
-        shaken = [
-            np.asarray(widen(a) * (1 - _PROBE * random.integers(2, size=a.shape)))
-            if kind_of(a.dtype.name) in ("float", "complex")
-            else a
-            for a in arrays
-        ]
-        responses = []
-        for before, after in zip(outputs, self.run(shaken), strict=True):
-            with np.errstate(invalid="ignore"):
-                change = widen(after) - widen(before) if after.shape == before.shape else np.zeros(1)
-            responses.append(float(np.linalg.norm(change[np.isfinite(change)])) / _PROBE)
-        return responses
+    @abstractmethod
+    def run_in_other_precision(self, arrays: Arrays) -> list[np.ndarray] | None:
+        """Of float32 and float64, the one that `run` does not use. None if the model does not run so."""
+
+    def run_with_noise(self, arrays: Arrays, probe: Probe) -> list[np.ndarray] | None:
+        """None if the noise makes the model fail."""
+        random = np.random.default_rng(probe.seed)
+        level = probe.gain * max(_INPUT_NOISE, float(ml_dtypes.finfo(probe.dtype).eps))
+
+        def shaken(array: np.ndarray) -> np.ndarray:
+            size = np.abs(widen(array))
+            if probe.other_algorithms:  # an FFT spreads its error over the silent parts too
+                size = size + np.sqrt(np.mean(size**2))
+            return np.asarray(widen(array) + level * size * random.uniform(-1, 1, array.shape)).astype(array.dtype)
+
+        try:
+            return self.run([shaken(array) if is_inexact(array) and array.size else array for array in arrays])
+        except Exception:  # any model may refuse values that were moved out of its domain
+            return None
+
+    def overflows(self, arrays: Arrays, dtype: str) -> bool:
+        """Whether a value inside the model is known to be too large for `dtype`."""
+        return False
 
 
 class SessionReference(Reference):
+    """An ONNX file, with its transforms in float64 and as it is."""
+
     name = "the original"
 
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self.input_dtypes = [spec.dtype for spec in session.inputs]
+    def __init__(self, precise: Session, as_it_is: Session) -> None:
+        self._precise, self._as_it_is = precise, as_it_is
+        self.input_dtypes = [spec.dtype for spec in precise.inputs]
 
-    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        return self._session.run(*arrays)
+    def run(self, arrays: Arrays) -> list[np.ndarray]:
+        return self._precise.run(*arrays)
 
-
-class TorchReference(Reference):
-    """The model in its own precision and on its own device."""
-
-    name = "PyTorch"
-
-    def __init__(self, model: "torch.nn.Module", call: ModelCall) -> None:
-        self.model, self.call = model, call
-        self.input_dtypes = list(map(dtype_name, call.tensors))
-
-    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        import torch
-
-        tensors = [to_tensor(array).to(like) for array, like in zip(arrays, self.call.tensors, strict=True)]
-        with evaluating(self.model), torch.no_grad(), _full_precision(torch.backends):
-            return [np.array(to_numpy(output)) for output in self.call.run(self.model, tensors).values()]
-
-
-@contextmanager
-def _full_precision(backends: Any) -> Iterator[None]:
-    """On a GPU, PyTorch's own convolutions round to TF32 by default."""
-    switches = (backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul)
-    before = [switch.fp32_precision for switch in switches]
-    for switch in switches:
-        switch.fp32_precision = "ieee"
-    try:
-        yield
-    finally:
-        for switch, precision in zip(switches, before, strict=True):
-            switch.fp32_precision = precision
+    def run_in_other_precision(self, arrays: Arrays) -> list[np.ndarray] | None:
+        try:
+            return self._as_it_is.run(*arrays)
+        except BlockwaveError:
+            return None

@@ -1,5 +1,6 @@
 """What a validation found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from blockwave.signature import describe_shape
@@ -7,7 +8,7 @@ from blockwave.signature import describe_shape
 
 @dataclass(frozen=True)
 class Check:
-    """The comparison of one output, at one set of input shapes. A number is None if the two could not be compared.
+    """The comparison of one output, on one set of inputs. A number is None if the two could not be compared.
 
     Attributes:
         shapes: The shapes of the inputs.
@@ -16,7 +17,10 @@ class Check:
         error: The norm of the difference, over the norm of the right result.
         tolerance: The `error` that was allowed.
         largest_error: The greatest difference of one element.
-        largest_tolerance: The `largest_error` that was allowed.
+        largest_tolerance: The `largest_error` that was allowed, where the limit is widest.
+        inputs: Which kind of inputs these were, such as "your inputs" or "inputs 1000 times louder".
+        undecided: How many elements differ at a discontinuity, where rounding makes the reference itself jump. They
+            are left out of the errors.
     """
 
     shapes: tuple[tuple[int, ...], ...]
@@ -26,10 +30,27 @@ class Check:
     tolerance: float | None = None
     largest_error: float | None = None
     largest_tolerance: float | None = None
+    inputs: str = ""
+    undecided: int = 0
 
     def __str__(self) -> str:
         found = self.problem or f"error {self.error:.1e}, within {self.tolerance:.1e}"
-        return f"'{self.output}' at {', '.join(map(describe_shape, self.shapes))}: {found}"
+        return f"'{self.output}' {describe_inputs(self.shapes, self.inputs)}: {found}"
+
+
+def describe_inputs(shapes: Sequence[Sequence[int]], kind: str) -> str:
+    return f"at {', '.join(map(describe_shape, shapes))}" + (f", on {kind}" if kind else "")
+
+
+def describe_undecided(checks: Sequence[Check]) -> list[str]:
+    """A line for each output that differs at a discontinuity, about the first check where it does."""
+    first = {check.output: check for check in reversed(checks) if check.undecided and not check.problem}
+    return [
+        f"'{check.output}' {describe_inputs(check.shapes, check.inputs)}: {check.undecided} "
+        f"{'element differs' if check.undecided == 1 else 'elements differ'} at a discontinuity, such as a phase of "
+        "pi or a near tie, where the reference itself jumps with rounding; the rest agree"
+        for check in reversed(first.values())
+    ]
 
 
 @dataclass(frozen=True)
@@ -80,4 +101,6 @@ class Report:
         else:
             lines = [f"FAILED {len(self.failures)} of {len(self.checks)} checks {place}", *map(str, self.failures[:5])]
             lines += filter(None, [self.diagnosis, self.picture and f"{self.picture} shows the difference"])
-        return "\n  ".join([*lines, *(f"skipped {reason}" for reason in self.skipped)])
+        return "\n  ".join(
+            [*lines, *describe_undecided(self.checks), *(f"skipped {reason}" for reason in self.skipped)]
+        )

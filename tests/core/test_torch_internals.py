@@ -144,3 +144,17 @@ def test_loggers_belong_to_modules_that_exist():
 
 def test_cuda_stream_can_be_stalled():
     assert callable(torch.cuda._sleep)
+
+
+def test_dispatch_mode_sees_the_operators_inside_a_layer():
+    seen = []
+
+    class Recorder(internals.TorchDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            seen.append((func.overloadpacket.__name__, func.is_view))
+            return func(*args, **(kwargs or {}))
+
+    layer, x = nn.Linear(2, 2), torch.ones(1, 2)
+    with Recorder():
+        torch.fft.rfft(layer(x))
+    assert seen == [("t", True), ("addmm", False), ("_fft_r2c", False)]

@@ -1,0 +1,154 @@
+"""Runs a PyTorch model with random noise wherever a correct export may round differently. This imports torch.
+
+How far the result then moves is how far rounding can move it: element by element, through any cancellation,
+logarithm or threshold in the model. The method is known as Monte Carlo arithmetic.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from blockwave.runtime.validation import _operator_kinds as kinds
+from blockwave.runtime.validation._precision import Probe
+from blockwave.runtime.validation._rounding import Rounding, is_inexact, is_whole, spread_size
+from blockwave.torch_internals import TorchDispatchMode, tree_leaves, tree_map
+
+# The size of an operator's error, in roundings of float32.
+_ARITHMETIC, _FUNCTION, _TRANSFORM = 2, 4, 8
+_MOST_FOR_A_SUM, _MOST_FOR_A_RUNNING_SUM = 32, 2048
+
+
+class NoisyArithmetic(TorchDispatchMode):
+    """While this is active, every operator that rounds gets noise. `overflowed` says if the type's range was left."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, probe: Probe, inputs: Sequence[Tensor]) -> None:
+        super().__init__()
+        self.overflowed = False
+        self._other_algorithms = probe.other_algorithms
+        self._rounding = Rounding(probe)
+        # Export computes constants in float32 and rounds them once, so they get less noise than what the inputs affect.
+        self._from_inputs = set(map(_storage, inputs))
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if getattr(func, "is_view", False):
+            return func(*args, **kwargs)
+        full_name = func.__name__.partition(".")[0]
+        name, in_place = full_name.strip("_"), full_name.endswith("_")
+        varies = any(map(self._varies, tree_leaves((args, kwargs))))
+        # What is written to must stay the same tensor.
+        written, read = (args[:1], args[1:]) if in_place else ((), args)
+        if varies:
+            read = self._with_rounded_constants(func, name, read)
+
+        adds_up = "reduce" in kwargs or (name == "index_put" and args[3:4] == (True,))
+        if name in kinds.EXACT or name in kinds.DECISIONS or (name in kinds.SCATTERS and not adds_up):
+            result = func(*written, *read, **kwargs)
+        elif in_place or "out" in kwargs:
+            result = func(*written, *read, **kwargs)
+            roundings = _ARITHMETIC if name in kinds.ARITHMETIC else _FUNCTION
+            result.copy_(self._noisy(name, result, args, roundings, varies))
+        else:
+            result = self._compute(func, name, read, kwargs, varies)
+
+        for tensor in (leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)):
+            if varies:
+                self._from_inputs.add(_storage(tensor))
+                self.overflowed = self.overflowed or self._rounding.overflows(tensor)
+            elif not in_place:
+                self._from_inputs.discard(_storage(tensor))  # its memory may have held another tensor
+        return result
+
+    def _varies(self, value: Any) -> bool:
+        return isinstance(value, Tensor) and _storage(value) in self._from_inputs
+
+    def _with_rounded_constants(self, func: Any, name: str, args: Any) -> Any:
+        takes_numbers = torch.Tag.pointwise in getattr(func, "tags", ()) or name in kinds.FILLS
+
+        def rounded(value: Any) -> Any:
+            if isinstance(value, float) and takes_numbers:
+                return self._rounding.of_number(value)
+            return self._rounding.of_constant(value) if is_inexact(value) and not self._varies(value) else value
+
+        return tree_map(rounded, args)
+
+    def _compute(self, func: Any, name: str, args: Any, kwargs: Any, varies: bool) -> Any:
+        if name in kinds.ARITHMETIC:
+            return self._noisy(name, func(*args, **kwargs), args, _ARITHMETIC, varies)
+        # A bias is added once, so a large one does not share the error of the long sum.
+        if name == "convolution" and args[2] is not None:
+            result = self._compute(func, name, (*args[:2], None, *args[3:]), kwargs, varies)
+            return self._noisy("add", result + args[2].reshape(-1, *[1] * (result.ndim - 2)), args, _ARITHMETIC, varies)
+        if name == "addmm" and not kwargs:
+            result = self._compute(torch.mm, "mm", args[1:], kwargs, varies)
+            return self._noisy("add", result + args[0], args, _ARITHMETIC, varies)
+
+        roundings = self._roundings(func, name, args, kwargs)
+        # Noise on the operands gives a sum the error of its terms, however they cancel.
+        operands = tree_map(lambda v: self._rounding.relative(v, roundings, True) if self._shakes(v) else v, args)
+        results = func(*operands, **kwargs)
+        return tree_map(lambda result: self._noisy(name, result, args, roundings, varies), results)
+
+    def _shakes(self, value: Any) -> bool:
+        return is_inexact(value) and self._varies(value) and not is_whole(value)
+
+    def _roundings(self, func: Any, name: str, args: Any, kwargs: Any) -> float:
+        """A sum's error grows as the root of its length, or as its length if equal terms are added one by one."""
+        if name in kinds.PRODUCTS:
+            terms = args[-1].shape[-min(2, args[-1].ndim)]
+        elif name in kinds.CONVOLUTIONS:
+            terms = math.prod(args[1].shape[1:])
+        elif name == "cumsum":
+            terms = args[0].shape[args[1]] if args[0].ndim else 1
+        elif name in kinds.SUMS:
+            # A normalisation also returns its means.
+            sizes = [result.numel() for result in tree_leaves(func(*args, **kwargs)) if result.numel()]
+            terms = args[0].numel() // min(sizes, default=1)
+        else:
+            return _FUNCTION
+        roundings = min(_ARITHMETIC + math.sqrt(terms) / 2, _MOST_FOR_A_SUM)
+        if self._other_algorithms and name in kinds.SUMS:
+            return float(min(roundings + terms / 16, _MOST_FOR_A_RUNNING_SUM))
+        return roundings
+
+    def _noisy(self, name: str, result: Any, args: Any, roundings: float, varies: bool) -> Any:
+        if not is_inexact(result):
+            return result
+        rounding = self._rounding
+        if name in kinds.TRANSFORMS:
+            result = rounding.with_any_zero_signs(rounding.absolute(result, spread_size(result, args[1]), _TRANSFORM))
+        elif name == "fft_conv" or (name == "convolution" and self._other_algorithms):
+            result = rounding.absolute(result, _size_in_fft_conv(result, *args[:2]), _TRANSFORM, varies)
+        elif is_whole(result) and all(is_whole(operand) for operand in tree_leaves(args) if is_inexact(operand)):
+            return result  # counts and masks are exact
+        elif name in kinds.THROUGH_ONE:
+            result = rounding.absolute(result, 1.0, _FUNCTION, varies)
+        elif name in kinds.GATES:
+            result = rounding.absolute(result, args[0].abs(), _FUNCTION, varies)
+        elif name == "sigmoid":  # ONNX Runtime's is a polynomial plus one half, always in float32
+            result = rounding.absolute(result, 1.0, _FUNCTION).abs()
+        elif name in kinds.EXPONENTIALS:
+            result = rounding.near_underflow(result)
+        return rounding.relative(result, roundings, varies)
+
+
+def _storage(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
+def _size_in_fft_conv(result: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    """Every element of a plane gets the error of the plane's typical terms, even where the input is silent."""
+    axes = list(range(2, result.ndim))
+    size = spread_size(result, axes)
+    groups = x.shape[1] // weight.shape[1]
+    if weight.shape[0] != result.shape[1] or groups * weight.shape[1] != x.shape[1]:  # a transposed convolution
+        return size
+    power = x.abs().float().square().mean(axes).unflatten(1, (groups, -1))
+    gain = weight.abs().float().square().sum(axes).unflatten(0, (groups, -1))
+    terms = torch.einsum("ngc,gmc->ngm", power, gain).sqrt()
+    return size + terms.reshape(*result.shape[:2], *[1] * len(axes))
