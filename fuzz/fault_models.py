@@ -1,4 +1,4 @@
-"""Small models for the fault fuzzer. Each stands for a way in which validation could be blind, or raise a false alarm."""
+"""Small models for the fault fuzzer. Each could make validation blind, or raise a false alarm."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

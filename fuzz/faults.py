@@ -2,9 +2,10 @@
 
     python -m fuzz.faults --seed 1 --minutes 20
 
-Whether a fault matters is decided without `validate`. The correct export's distance from the model in float64 is
-measured at each element, on several inputs near the one that the fault acts on. The fault matters if it moves some
-element by so much more that a third of the type's digits are lost: 256 times in float32, and 13 times in float16.
+Whether a fault matters is decided without `validate`, by the model in float64. It matters if it costs some element a
+third of the type's digits, which is a factor of 256 in float32 and 13 in float16. That is, the element moves that many
+times further than the correct export's own error there, and further than if each input and weight were off by that
+many roundings.
 """
 
 import argparse
@@ -81,42 +82,54 @@ class Export:
         self.inputs = [
             x.numpy().astype(spec.dtype) for x, spec in zip(subject.inputs, self.session.inputs, strict=True)
         ]
-        self._precise = copy.deepcopy(self.model)
-        for tensor in [*self._precise.parameters(), *self._precise.buffers()]:
-            tensor.data = _in_float64(tensor.data)
+        self.digits = np.finfo(self.dtype).nmant + 1
 
     def command(self, fault: int | None = None) -> str:
         only = "" if fault is None else f" --fault {fault}"
         return f"python -m fuzz.faults --seed {self.seed} --model {self.number}{only}"
 
-    def rounding_errors(self, inputs: Arrays) -> Arrays:
-        """For each element of each output, the correct export's greatest error on and near `inputs`."""
-        random = np.random.default_rng(0)
-        errors = [np.spacing(np.abs(y)) / 2.0 if y.dtype.kind == "f" else 0.0 for y in self.session.run(*inputs)]
-        for attempt in range(_NEARBY_INPUTS):
-            # A common gain keeps silence and the shape of a spectrum, and changes every rounding.
-            nearby = [inputs[0] * inputs[0].dtype.type(random.uniform(0.9, 1.1) if attempt else 1), *inputs[1:]]
-            with torch.no_grad():
-                truth = self._precise([_in_float64(torch.from_numpy(array)) for array in nearby])
-            pairs = zip(self.session.run(*nearby), truth if isinstance(truth, tuple) else [truth], strict=True)
-            errors = [np.maximum(e, np.abs(y - right.numpy())) for e, (y, right) in zip(errors, pairs, strict=True)]
-        return errors
+    def in_float64(self, inputs: Arrays, noise: float = 0) -> Arrays:
+        """The model's results, with that much relative noise on each input and weight."""
 
-    def change_in_roundings(self, faulty: Arrays, inputs: Arrays) -> float:
-        """The most that the fault moves any number, over what rounding does to it. A label that changes is judged by
-        the numbers that it comes from."""
+        def shaken(tensor: torch.Tensor) -> torch.Tensor:
+            if not (tensor.is_floating_point() or tensor.is_complex()):
+                return tensor
+            return tensor * (1 + noise * (2 * torch.rand(tensor.shape, dtype=torch.float64) - 1))
+
+        model = copy.deepcopy(self.model)
+        for tensor in [*model.parameters(), *model.buffers()]:
+            tensor.data = shaken(tensor.data)
+        with torch.no_grad():
+            results = model([shaken(torch.from_numpy(array)) for array in inputs])
+        return [result.numpy() for result in (results if isinstance(results, tuple) else [results])]
+
+    def thresholds(self, inputs: Arrays) -> Arrays:
+        """For each element of each output, how far a fault must move it to matter."""
+        torch.manual_seed(0)
+        factor, truth = 2 ** (self.digits / 3), self.in_float64(inputs)
+        moves = [[factor * np.spacing(np.abs(y)).astype(np.float64) / 2 for y in self.session.run(*inputs)]]
+        for gain in np.linspace(1, 1.1, _NEARBY_INPUTS).tolist():
+            # A common gain keeps silence and the shape of a spectrum, and changes every rounding.
+            nearby = [inputs[0] * gain, *inputs[1:]]
+            pairs = zip(self.session.run(*nearby), self.in_float64(nearby), strict=True)
+            moves.append([factor * np.abs(found - right) for found, right in pairs])
+            pairs = zip(self.in_float64(inputs, noise=factor / 2**self.digits), truth, strict=True)
+            moves.append([np.abs(found - right) for found, right in pairs])
+        return [np.max(of_output, axis=0) for of_output in zip(*moves, strict=True)]
+
+    def effect(self, faulty: Arrays, inputs: Arrays) -> float:
+        """The greatest move of a number, over its threshold. A label is judged by the numbers that it comes from."""
         most = 0.0
-        for wrong, right, error in zip(faulty, self.session.run(*inputs), self.rounding_errors(inputs), strict=True):
+        for wrong, right, threshold in zip(faulty, self.session.run(*inputs), self.thresholds(inputs), strict=True):
             if right.dtype.kind == "f":
-                with np.errstate(divide="ignore", invalid="ignore"):
-                    ratios = np.where(wrong == right, 0, np.abs(wrong.astype(np.float64) - right) / error)
-                most = max(most, float(np.nan_to_num(ratios, nan=np.inf).max()))
+                ratios = np.abs(wrong.astype(np.float64) - right) / threshold
+                most = max(most, float(np.where(np.isnan(ratios), np.inf, ratios).max()))
         return most
 
     def try_fault(self, index: int, tally: Tally) -> None:
         random = Random(f"{self.seed} {self.number} {index}")
-        kind, digits = KINDS[index % len(KINDS)], np.finfo(self.dtype).nmant + 1
-        size = random.choice([-1, 1]) * 2 ** random.uniform(-digits * 3 / 4, 0)
+        kind = KINDS[index % len(KINDS)]
+        size = random.choice([-1, 1]) * 2 ** random.uniform(-self.digits * 3 / 4, 0)
         model = onnx.load(self.path)
         fault = kind(Editor(model, self.inputs, self.session.run(*self.inputs), size, random))
         if fault is None:
@@ -124,22 +137,14 @@ class Export:
         onnx.save(model, self.path.with_name("faulty.onnx"))
         faulty = load(self.path.with_name("faulty.onnx"), "cpu", threads=1)
 
-        change = self.change_in_roundings(faulty.run(*fault.witness), fault.witness)
+        effect = self.effect(faulty.run(*fault.witness), fault.witness)
         caught = not validate(self.model, faulty, self.args).passed
-        if change > 2 ** (digits / 3):
-            outcome = _CAUGHT if caught else _MISSED
-        else:
-            outcome = _SLIGHT_CAUGHT if caught else _SLIGHT_PASSED
+        if_caught, if_passed = (_CAUGHT, _MISSED) if effect > 1 else (_SLIGHT_CAUGHT, _SLIGHT_PASSED)
+        outcome = if_caught if caught else if_passed
         tally.outcomes[kind.__name__.replace("_", " ")][outcome] += 1
         if outcome == _MISSED:
-            print(f"MISSED in {self.name}: {fault.description} (size {size:.2g}, {change:.3g} roundings)")
+            print(f"MISSED in {self.name}: {fault.description} (size {size:.2g}, {effect:.3g} times the threshold)")
             print(f"  {self.command(index)}", flush=True)
-
-
-def _in_float64(tensor: torch.Tensor) -> torch.Tensor:
-    if tensor.is_complex():
-        return tensor.to(torch.complex128)
-    return tensor.double() if tensor.is_floating_point() else tensor
 
 
 def run(seed: int, models: Iterable[int], faults: Iterable[int], seconds: float = float("inf")) -> Tally:

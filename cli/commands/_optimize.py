@@ -31,7 +31,8 @@ def command(
     from blockwave.cli.inputs import given_or_random_feeds
     from blockwave.errors import BlockwaveError, InputError, internal
     from blockwave.export.optimization import PLANNED_OPERATORS, in_double_precision, optimize, prepare
-    from blockwave.graph import read_model, write_model
+    from blockwave.files import replacing
+    from blockwave.graph import read_model, save_model, write_model
     from blockwave.runtime.backends import open_in_memory, run_by_name
     from blockwave.runtime.validation import SessionReference, compare_with, describe_undecided
     from blockwave.signature import describe_shape
@@ -55,14 +56,15 @@ def command(
     # The same nodes give the same results, even if those are random or lie on a discontinuity.
     if result.model.graph.node != model.graph.node:
         with step("Checking"):
-            reference = SessionReference(original, open_in_memory(model))
+            reference = SessionReference(model, precise, original)
             report = compare_with(reference, open_in_memory(result.model), feeds, tolerance)
 
     click.echo("\n".join(result.changes) or "nothing needed changing")
     for reason in result.left:
         note(f"left the {reason}")
     if report is None:
-        write_model(result.model, out)
+        with replacing(out) as staged:  # not checked, since ONNX Runtime runs files that ONNX's checker refuses
+            save_model(result.model, staged)
         click.echo(f"wrote {out}, which has the original's nodes")
         return
     for line in [*describe_undecided(report.checks), *(f"skipped {reason}" for reason in report.skipped)]:

@@ -1,10 +1,9 @@
 """How far each element of one output may be from the reference's, as runs with noise show it."""
 
-import ml_dtypes
 import numpy as np
 
 from blockwave.runtime.validation._groups import Groups
-from blockwave.runtime.validation._precision import PEAK_ALLOWANCE, Precision
+from blockwave.runtime.validation._precision import PEAK_ALLOWANCE, Precision, type_info
 
 # An element may be off by this many standard deviations of its noise.
 MARGIN = 7
@@ -14,6 +13,8 @@ GROUP_SHARE = 0.4
 _MOST_FOR_OTHER_KERNELS = 8
 # With a chosen tolerance, an element may be off by this many tolerances times the scale of its channel.
 _CHANNEL_ALLOWANCE = 32
+# Noise of up to this share of the largest element has not been blown up by a division or a logarithm.
+_SLIGHT_SHARE = 1 / 512
 
 
 class Allowance:
@@ -25,11 +26,12 @@ class Allowance:
         self.peak = float(np.abs(groups.values).max())
         # A larger move may be a jump across a discontinuity, and a multiple of a jump would allow anything.
         self.largest_noise = precision.tolerance * self.peak
-        self._squares, self._count = np.zeros(groups.values.shape), 0
+        self._slight = self.peak * _SLIGHT_SHARE
+        self._squares, self._count, self._counted = np.zeros(groups.values.shape), 0, 0
         if precision.chosen == 0:
             self.limits = np.zeros(groups.values.shape)
         else:
-            info = ml_dtypes.finfo(dtype)
+            info = type_info(dtype)
             underflow = max(float(info.smallest_subnormal), MARGIN * float(np.finfo(np.float32).tiny))
             self.limits = (float(info.eps) / 2 * np.abs(groups.values) + underflow) / GROUP_SHARE
 
@@ -37,14 +39,13 @@ class Allowance:
         self._squares += moves**2
         self._count += 1
 
-    def allow_probes(self, other_kernels: bool) -> None:
-        """`other_kernels` costs time, and is seldom needed."""
-        if not self._count:
+    def allow_probes(self) -> None:
+        if self._count == self._counted:
             return
+        self._counted = self._count
         limits = self._limits_for(np.sqrt(self._squares / self._count))
-        if other_kernels:
-            usual = self._precision.tolerance / GROUP_SHARE * self._groups.variation()
-            self._raise_to(np.minimum(_MOST_FOR_OTHER_KERNELS * limits, usual))
+        usual = self._precision.tolerance / GROUP_SHARE * self._groups.variation
+        self._raise_to(np.minimum(_MOST_FOR_OTHER_KERNELS * limits, usual))
         self._raise_to(limits)
 
     def allow_own_rounding(self, moves: np.ndarray) -> None:
@@ -53,15 +54,15 @@ class Allowance:
 
     def allow_other_algorithms(self, moves: np.ndarray) -> None:
         """The reference does not have this noise. So it is allowed only where the model does not blow it up."""
-        self._raise_to(np.minimum(self._limits_for(moves), PEAK_ALLOWANCE * self.largest_noise))
+        self._raise_to(np.minimum(self._limits_for(moves), max(PEAK_ALLOWANCE * self.largest_noise, self._slight)))
 
     def allow_tolerance(self, tolerance: float) -> None:
-        by_channel = _CHANNEL_ALLOWANCE * self._groups.scale()
+        by_channel = _CHANNEL_ALLOWANCE * self._groups.scale
         self._raise_to(tolerance * np.minimum(by_channel, PEAK_ALLOWANCE * self.peak))
 
     def _limits_for(self, moves: np.ndarray) -> np.ndarray:
         # What most of a band shows is noise rather than a jump, even if it is rather large.
-        typical = np.minimum(self._groups.typical(moves), max(self.largest_noise, self.peak / 512))
+        typical = np.minimum(self._groups.typical(moves), max(self.largest_noise, self._slight))
         return np.asarray(MARGIN * np.maximum(np.minimum(moves, self.largest_noise), typical))
 
     def _raise_to(self, limits: np.ndarray) -> None:

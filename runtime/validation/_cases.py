@@ -8,9 +8,9 @@ import numpy as np
 
 from blockwave.runtime.tensors import is_inexact
 from blockwave.runtime.validation._precision import widen
+from blockwave.runtime.validation._report import BOUNDARY, DRAWN
 from blockwave.runtime.validation._sizes import FurtherShapes, Shapes
 
-GIVEN, ZEROS = "your inputs", "inputs of zeros"
 # A shorter axis holds channels or a batch, rather than time or space.
 _LEAST_STRETCHED_LENGTH = 8
 
@@ -42,11 +42,11 @@ def further_cases(given: Shapes, further: FurtherShapes, dtype: str) -> list[Cas
     """In order of importance."""
     gaps = Variant("inputs with silent stretches, holes and flat regions", lambda a: _with_silence(_with_flats(a)))
     flats = Variant("inputs with flat regions", _with_flats)
-    drawn = Variant("values drawn from your inputs")
+    drawn = Variant(DRAWN)
     gains = (30, 4) if dtype == "float16" else (1000, 30)
     loud = [Variant(f"inputs {g} times louder", functools.partial(_scaled, g), is_loud=True) for g in gains]
     quiet = [Variant(f"inputs {g} times quieter", functools.partial(_scaled, 1 / g)) for g in gains]
-    boundary = Variant("sizes next to a condition")
+    boundary = Variant(BOUNDARY)
     return [
         Case(given, (gaps, flats, drawn), essential=True),
         *(Case(shapes, (drawn,), essential=True) for shapes in further.usual),
@@ -54,7 +54,6 @@ def further_cases(given: Shapes, further: FurtherShapes, dtype: str) -> list[Cas
         Case(given, tuple(loud)),
         Case(given, tuple(quiet)),
         *(Case(shapes, (drawn,)) for shapes in further.corners),
-        Case(given, (drawn,)),
     ]
 
 
@@ -98,21 +97,24 @@ def _with_flats(array: np.ndarray) -> np.ndarray:
     for axis in _stretched_axes(array):
         length = array.shape[axis]
         indices = np.arange(length)
-        indices[length // 10 : length * 7 // 20] = length // 10
+        indices[length // 2 : length * 3 // 4] = length // 2
         array = array.take(indices, axis)
     return array
 
 
 def _with_silence(array: np.ndarray) -> np.ndarray:
-    """The end of each long axis becomes zero, as with padding. At an end, even a wide kernel sees only silence."""
-    if is_inexact(array):
-        axes, filler = _stretched_axes(array), 0
-    elif _is_mask(array):
+    """A signal starts with silence and a mask ends with a hole, so that one does not hide the other.
+
+    At an end, where padding adds to the gap, even a wide kernel sees nothing else.
+    """
+    axes, is_mask, filler = _stretched_axes(array), _is_mask(array), 0
+    if not is_inexact(array):
+        if not is_mask:
+            return array
         # Only the last axis, since an attention mask must not lose whole rows. Its polarity is not known.
-        axes, filler = _stretched_axes(array)[-1:], int(2 * np.count_nonzero(array) < array.size)
-    else:
-        return array
+        axes, filler = axes[-1:], int(2 * np.count_nonzero(array) < array.size)
     array = array.copy()
     for axis in axes:
-        np.moveaxis(array, axis, 0)[array.shape[axis] * 3 // 5 :] = filler
+        gap = max(1, array.shape[axis] * 2 // 5)
+        np.moveaxis(array, axis, 0)[slice(-gap, None) if is_mask else slice(gap)] = filler
     return array

@@ -1,6 +1,7 @@
 """Compares the outputs for one set of inputs, running the reference again only as often as it takes to explain them."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,11 +15,17 @@ from blockwave.signature import describe_shape
 
 # Fewer will do where the verdict does not depend on it.
 MOST_PROBES, FEWER_PROBES = 32, 8
-# The last probes are louder, to be sure to reach the other side of any tie that the export has crossed.
-_FIRST_LOUD_PROBE, _LOUD_GAIN = 24, 3
+# For each pair of probes. Louder ones reach the other side of any tie that the export has crossed. Quieter ones
+# reach the middle of a steep slope, such as that of x / (|x| + 1e-8), which the others overshoot.
+_GAINS = (1,) * 8 + (3,) * 6 + (1 / 4, 1 / 16)
 _AMPLIFIED_GAIN = 64
 # With this many elements unexplained after eight probes, and no progress, more probes would only cost memory.
 _HOPELESS = 1 << 16
+# Places in the list of steps.
+_FLOAT64_STEP, _LAST_QUICK_STEP = 2, 6
+
+# By the index of the output.
+Differences = dict[int, Difference]
 
 
 @dataclass(frozen=True)
@@ -52,48 +59,56 @@ class Comparison:
             checks[index] = difference.fill_in(blanks[index], other, holds_to_chosen=self.is_given)
         return checks
 
-    def _explain(self, differences: dict[int, Difference]) -> None:
+    def _explain(self, differences: Differences) -> None:
         # The limits on the caller's inputs are always worked out, because they are reported and handed to Polygraphy.
-        pending = {i: d for i, d in differences.items() if self.is_given or not d.review(other_kernels=False)}
-        done, count = 0, 1
-        while pending and count <= self.most_probes:
-            suspects = sum(difference.suspects for difference in pending.values())
-            for probe in map(self._probe, range(done, count)):
-                for difference, result in self._pair(pending, self.reference.run_with_noise(self.arrays, probe)):
-                    difference.add_probe(result, probe.gain)
-            self._widen_search(pending, count)
-            other_kernels = self.is_given or count > 1
-            pending = {i: d for i, d in pending.items() if not self._is_settled(d, other_kernels, count)}
-            left = sum(difference.suspects for difference in pending.values())
-            if count >= FEWER_PROBES and left > max(_HOPELESS, 0.9 * suspects):
+        pending = {index: d for index, d in differences.items() if self.is_given or not d.review()}
+        for step, gather in enumerate(self._steps()):
+            if not pending:
                 break
-            done, count = count, 2 * count
+            suspects = sum(difference.suspects for difference in pending.values())
+            gather(pending)
+            pending = {index: d for index, d in pending.items() if not self._is_settled(d, step)}
+            left = sum(difference.suspects for difference in pending.values())
+            if step > _LAST_QUICK_STEP and left > max(_HOPELESS, 0.9 * suspects):
+                break
         self._tell_jumps_from_cancellation(differences)
 
-    def _is_settled(self, difference: Difference, other_kernels: bool, count: int) -> bool:
-        """A large error is not reported before float64 has shown whose it is."""
-        if not difference.review(other_kernels):
+    def _steps(self) -> Iterator[Callable[[Differences], None]]:
+        """Each gathers more evidence. Most correct results need only the first."""
+        yield functools.partial(self._add_probes, range(1))
+        yield functools.partial(self._add_probes, range(1, 2))
+        yield self._add_other_precision
+        done = 2
+        while done < self.most_probes:
+            yield functools.partial(self._add_other_algorithms, done)
+            yield functools.partial(self._add_probes, range(done, 2 * done))
+            done *= 2
+
+    def _is_settled(self, difference: Difference, step: int) -> bool:
+        chosen = self.precision.chosen
+        tolerance = self.precision.tolerance if chosen is None else chosen
+        if chosen or (chosen is None and not self.reference.sees_inside):
+            difference.allow_tolerance(tolerance)
+        if not difference.review():
             return False
-        tolerance = self.precision.tolerance if self.precision.chosen is None else self.precision.chosen
-        return count > 1 or not self.is_given or difference.is_within(tolerance)
+        # A large error on the caller's inputs is not reported before float64 has shown whose it is.
+        return step >= _FLOAT64_STEP or not self.is_given or difference.is_within(tolerance)
 
-    def _widen_search(self, pending: dict[int, Difference], count: int) -> None:
-        """Brings in the other kinds of evidence, once one probe has not been enough."""
-        if count == 2:
-            for difference, result in self._pair(pending, self.reference.run_in_other_precision(self.arrays)):
-                difference.add_other_precision(result)
-        if count in (2, 8, 32):
-            probe = Probe(self.precision.dtype, seed=count, other_algorithms=True)
-            for difference, result in self._pair(pending, self.reference.run_with_noise(self.arrays, probe)):
-                difference.add_other_algorithms(result)
-        tolerance = self.precision.chosen
-        if tolerance is None and not self.reference.sees_inside:
-            tolerance = self.precision.tolerance
-        if tolerance:
-            for difference in pending.values():
-                difference.allow_tolerance(tolerance)
+    def _add_probes(self, indices: range, differences: Differences) -> None:
+        for probe in map(self._probe, indices):
+            for difference, result in self._pair(differences, self.reference.run_with_noise(self.arrays, probe)):
+                difference.add_probe(result, probe.gain)
 
-    def _tell_jumps_from_cancellation(self, differences: dict[int, Difference]) -> None:
+    def _add_other_precision(self, differences: Differences) -> None:
+        for difference, result in self._pair(differences, self.reference.run_in_other_precision(self.arrays)):
+            difference.add_other_precision(result)
+
+    def _add_other_algorithms(self, seed: int, differences: Differences) -> None:
+        probe = Probe(self.precision.dtype, seed, other_algorithms=True)
+        for difference, result in self._pair(differences, self.reference.run_with_noise(self.arrays, probe)):
+            difference.add_other_algorithms(result)
+
+    def _tell_jumps_from_cancellation(self, differences: Differences) -> None:
         for seed in range(3):
             if unclear := {index: d for index, d in differences.items() if d.undecided.any()}:
                 probe = Probe(self.precision.dtype, seed, _AMPLIFIED_GAIN)
@@ -103,11 +118,11 @@ class Comparison:
     def _probe(self, index: int) -> Probe:
         """In each eight, the second four are the opposites of the first."""
         block, place = divmod(index, 8)
-        gain = (_LOUD_GAIN if index >= _FIRST_LOUD_PROBE else 1) * (1 if place < 4 else -1)
-        return Probe(self.precision.dtype, 4 * block + place % 4, gain)
+        pair = 4 * block + place % 4
+        return Probe(self.precision.dtype, pair, _GAINS[pair] if place < 4 else -_GAINS[pair])
 
     @staticmethod
-    def _pair(differences: dict[int, Difference], results: Arrays | None) -> Iterator[tuple[Difference, np.ndarray]]:
+    def _pair(differences: Differences, results: Arrays | None) -> Iterator[tuple[Difference, np.ndarray]]:
         """Noise may change a shape that depends on values. Such a result says nothing about the elements."""
         for index, difference in differences.items():
             if results is not None and index < len(results) and results[index].shape == difference.expected.shape:

@@ -16,6 +16,8 @@ from blockwave.signature import describe_shape
 _MOST_JUMPS = 3
 # How many of the widest gap that is no jump an element may be from the nearest outcome.
 _GAPS_ALLOWED = 16
+# A difference of this share of the largest element is more than a lack of digits.
+_JUMP_SHARE = 1 / 8
 
 
 class Difference:
@@ -52,14 +54,16 @@ class Difference:
 
     def add_probe(self, result: np.ndarray, gain: float) -> None:
         moves = self._add_outcome(result)
-        self._allowance.add_probe(moves / abs(gain))
+        self._allowance.add_probe(moves / max(1, abs(gain)))
 
     def add_other_precision(self, result: np.ndarray) -> None:
         """Either precision is right: float64 is the truth, unless the model reads its constants off its dtype."""
         moves = self._add_outcome(result)
         if self._is_float:
             self._allowance.allow_own_rounding(moves)
-            self._errors = np.minimum(self._errors, _distance(self._ours, as_real(result)))
+            # Where the two are far apart, neither has decided anything, and the report should say so.
+            nearer = np.minimum(self._errors, _distance(self._ours, as_real(result)))
+            self._errors = np.where(moves > self._allowance.peak * _JUMP_SHARE, self._errors, nearer)
             self._own_rounding = float(moves[~self._unstable].max(initial=0))
 
     def add_other_algorithms(self, result: np.ndarray) -> None:
@@ -79,10 +83,10 @@ class Difference:
         if self._is_float and self.is_within(tolerance):
             self._allowance.allow_tolerance(tolerance)
 
-    def review(self, other_kernels: bool) -> bool:
+    def review(self) -> bool:
         """Clear the suspects that the evidence now explains. Returns whether the whole difference is explained."""
         if self._is_float:
-            self._allowance.allow_probes(other_kernels)
+            self._allowance.allow_probes()
         self._keep_suspects(self._errors.ravel()[self._suspects] > self._limits.ravel()[self._suspects])
         explained = self._unstable.ravel()[self._suspects]
         explained[explained] = self._is_near_an_outcome(explained)

@@ -1,5 +1,6 @@
 """The groups of an output's elements that are judged by their own scale: channels, and bands of magnitude."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ _LEAST_ELEMENTS = 8
 _LEAST_MOVING_SHARE = 0.25
 # The root mean square of normal noise, over the geometric mean of its magnitudes.
 _RMS_PER_GEOMETRIC_MEAN = 1.9
+# A quiet channel lowers an element's noise without limit, but noisy ones raise it by this factor at most.
+_MOST_ABOVE_THE_BAND = 4
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Groups:
                 yield Grouping(self, axis)
 
     def typical(self, noise: np.ndarray) -> np.ndarray:
-        """For each element, the noise that is typical of its band, or less if one of its channels has less.
+        """For each element, the noise that is typical of its band, scaled by how its channels compare with that.
 
         One sample of noise is often near zero by chance. A geometric mean pools many, and resists a few large ones.
         """
@@ -76,13 +79,16 @@ class Groups:
         expected = band.for_each_element(means)
         moving &= np.isfinite(expected)
         excess = np.subtract(logs, expected, out=np.zeros_like(noise), where=moving)
-        least = np.zeros(())
+        least, more = np.zeros(()), np.zeros(())
         for channel in self.by_channel():
             counts = channel.sums(moving)
             means = np.where(counts > 0, channel.sums(excess) / np.maximum(counts, 1), -np.inf)
             least = np.minimum(least, channel.for_each_element(means))
-        return np.asarray(_RMS_PER_GEOMETRIC_MEAN * np.exp(expected + least))
+            more = more + channel.for_each_element(np.maximum(means, 0))
+        shift = least + np.minimum(more, np.log(_MOST_ABOVE_THE_BAND))
+        return np.asarray(_RMS_PER_GEOMETRIC_MEAN * np.exp(expected + shift))
 
+    @functools.cached_property
     def variation(self) -> np.ndarray:
         """For each element, the least standard deviation of a line through it. An offset does not add to that."""
         axes = [axis for axis, length in enumerate(self.values.shape) if length >= _LEAST_ELEMENTS]
@@ -91,6 +97,7 @@ class Groups:
             least = np.minimum(least, self.values.std(axis, keepdims=True))
         return least
 
+    @functools.cached_property
     def scale(self) -> np.ndarray:
         """For each element, its own magnitude, or that of the quietest of its channels that is not all zero."""
         squares = self.values**2

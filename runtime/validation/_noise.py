@@ -27,7 +27,7 @@ class NoisyArithmetic(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(self, probe: Probe, inputs: Sequence[Tensor]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.overflowed = False
         self._other_algorithms = probe.other_algorithms
         self._rounding = Rounding(probe)
@@ -129,7 +129,10 @@ class NoisyArithmetic(TorchDispatchMode):
         elif name in kinds.THROUGH_ONE:
             result = rounding.absolute(result, 1.0, _FUNCTION, varies)
         elif name in kinds.GATES:
-            result = rounding.absolute(result, args[0].abs(), _FUNCTION, varies)
+            gated = args[0].chunk(2, args[1] if args[1:] else -1)[0] if name == "glu" else args[0]
+            result = rounding.absolute(result, gated.abs(), _FUNCTION, varies)
+        elif name in kinds.RESAMPLING:
+            result = rounding.absolute(result, _size_in_resampling(result, args[0]), _ARITHMETIC)
         elif name == "sigmoid":  # ONNX Runtime's is a polynomial plus one half, always in float32
             result = rounding.absolute(result, 1.0, _FUNCTION).abs()
         elif name in kinds.EXPONENTIALS:
@@ -139,6 +142,15 @@ class NoisyArithmetic(TorchDispatchMode):
 
 def _storage(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
+
+
+def _size_in_resampling(result: Tensor, x: Tensor) -> Tensor:
+    """A coordinate's error grows with the axis's length, and moves the result by that much of its slope."""
+    size = torch.zeros_like(result, dtype=torch.float32)
+    for axis in range(2, result.ndim):
+        slope = torch.maximum(*((result - result.roll(step, axis)).abs() for step in (1, -1)))
+        size += slope.float() * max(x.shape[axis], result.shape[axis]) / 2
+    return size
 
 
 def _size_in_fft_conv(result: Tensor, x: Tensor, weight: Tensor) -> Tensor:

@@ -37,6 +37,11 @@ SUMS = _names("""
     adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d cumsum linalg_vector_norm mean native_batch_norm
     native_group_norm native_layer_norm std std_mean sum var var_mean
 """)
+# These also round the coordinates that they read at.
+RESAMPLING = _names("""
+    grid_sampler_2d grid_sampler_3d upsample_bicubic2d upsample_bicubic2d_aa upsample_bilinear2d upsample_bilinear2d_aa
+    upsample_linear1d upsample_trilinear3d
+""")
 
 # Runtimes compute these through a value near 1, as in log(1 + x), so a tiny result has the error of a large one.
 THROUGH_ONE = _names("""
@@ -44,6 +49,6 @@ THROUGH_ONE = _names("""
     logsumexp mkldnn_rnn_layer sinh softplus
 """)
 # These multiply their operand by such a value.
-GATES = _names("gelu hardswish mish silu")
+GATES = _names("gelu glu hardswish mish silu")
 # Runtimes differ in where these underflow.
 EXPONENTIALS = _names("exp softmax safe_softmax")

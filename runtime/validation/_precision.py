@@ -1,7 +1,9 @@
 """The precision that a comparison is made at. docs/validation.md gives the reasons for the numbers."""
 
 from dataclasses import dataclass
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from blockwave.errors import InputError
@@ -44,6 +46,11 @@ class Probe:
     seed: int
     gain: float = 1.0
     other_algorithms: bool = False
+
+
+def type_info(dtype: np.dtype | str) -> Any:
+    """Like NumPy's `finfo`, and for bfloat16 too."""
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def widen(array: np.ndarray) -> np.ndarray:

@@ -3,18 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-import ml_dtypes
 import numpy as np
 
-from blockwave.errors import BlockwaveError
-from blockwave.runtime.session import Session
 from blockwave.runtime.tensors import is_inexact
-from blockwave.runtime.validation._precision import Probe, widen
+from blockwave.runtime.validation._precision import Probe, type_info, widen
 
 Arrays = Sequence[np.ndarray]
 
 # Noise on the inputs alone stands for all the roundings inside, so it is as large as several.
-_INPUT_NOISE = 1e-6
+INPUT_NOISE = 1e-6
 
 
 class Reference(ABC):
@@ -34,17 +31,9 @@ class Reference(ABC):
 
     def run_with_noise(self, arrays: Arrays, probe: Probe) -> list[np.ndarray] | None:
         """None if the noise makes the model fail."""
-        random = np.random.default_rng(probe.seed)
-        level = probe.gain * max(_INPUT_NOISE, float(ml_dtypes.finfo(probe.dtype).eps))
-
-        def shaken(array: np.ndarray) -> np.ndarray:
-            size = np.abs(widen(array))
-            if probe.other_algorithms:  # an FFT spreads its error over the silent parts too
-                size = size + np.sqrt(np.mean(size**2))
-            return np.asarray(widen(array) + level * size * random.uniform(-1, 1, array.shape)).astype(array.dtype)
-
+        noisy = shaken(arrays, probe)
         try:
-            return self.run([shaken(array) if is_inexact(array) and array.size else array for array in arrays])
+            return self.run(noisy)
         except Exception:  # any model may refuse values that were moved out of its domain
             return None
 
@@ -53,20 +42,14 @@ class Reference(ABC):
         return False
 
 
-class SessionReference(Reference):
-    """An ONNX file, with its transforms in float64 and as it is."""
+def shaken(arrays: Arrays, probe: Probe) -> list[np.ndarray]:
+    random = np.random.default_rng(probe.seed)
+    level = probe.gain * max(INPUT_NOISE, float(type_info(probe.dtype).eps))
 
-    name = "the original"
+    def shake(array: np.ndarray) -> np.ndarray:
+        size = np.abs(widen(array))
+        if probe.other_algorithms:  # an FFT spreads its error over the silent parts too
+            size = size + np.sqrt(np.mean(size**2))
+        return np.asarray(widen(array) + level * size * random.uniform(-1, 1, array.shape)).astype(array.dtype)
 
-    def __init__(self, precise: Session, as_it_is: Session) -> None:
-        self._precise, self._as_it_is = precise, as_it_is
-        self.input_dtypes = [spec.dtype for spec in precise.inputs]
-
-    def run(self, arrays: Arrays) -> list[np.ndarray]:
-        return self._precise.run(*arrays)
-
-    def run_in_other_precision(self, arrays: Arrays) -> list[np.ndarray] | None:
-        try:
-            return self._as_it_is.run(*arrays)
-        except BlockwaveError:
-            return None
+    return [shake(array) if is_inexact(array) and array.size else array for array in arrays]

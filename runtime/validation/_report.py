@@ -5,6 +5,10 @@ from dataclasses import dataclass
 
 from blockwave.signature import describe_shape
 
+# The kinds of input whose values are like the caller's. Stored checks from the first release name no kind.
+GIVEN, DRAWN, BOUNDARY = "your inputs", "values drawn from your inputs", "sizes next to a condition"
+_LIKE_THE_GIVEN = (GIVEN, DRAWN, BOUNDARY, "")
+
 
 @dataclass(frozen=True)
 class Check:
@@ -87,8 +91,12 @@ class Report:
 
     @property
     def error(self) -> float | None:
-        """The worst relative error of any check."""
-        return max((check.error for check in self.checks if check.error is not None), default=None)
+        """The worst relative error on values like the given ones, or of any check that failed.
+
+        On silence, say, a right result may be all rounding, and its relative error says nothing.
+        """
+        telling = [check for check in self.checks if check.problem or check.inputs in _LIKE_THE_GIVEN]
+        return max((check.error for check in telling if check.error is not None), default=None)
 
     def __bool__(self) -> bool:
         """So that `assert validate(...)` can fail."""
@@ -97,7 +105,8 @@ class Report:
     def __str__(self) -> str:
         place = f"on {self.backend} ({self.implementation})"
         if self.passed:
-            lines = [f"passed {len(self.checks)} checks {place}, with error at most {self.error:.1e}"]
+            error = f"with error at most {self.error:.1e} on values like yours"
+            lines = [f"passed {len(self.checks)} checks {place}, {error}"]
         else:
             lines = [f"FAILED {len(self.failures)} of {len(self.checks)} checks {place}", *map(str, self.failures[:5])]
             lines += filter(None, [self.diagnosis, self.picture and f"{self.picture} shows the difference"])

@@ -22,7 +22,8 @@ def is_inexact(value: Any) -> bool:
 
 def is_whole(tensor: Tensor) -> bool:
     """Whether it holds only small whole numbers, as a mask does."""
-    if tensor.is_complex() or not float(tensor[(0,) * tensor.ndim]).is_integer():
+    corners = (tensor[(index,) * tensor.ndim] for index in (0, -1))
+    if tensor.is_complex() or not all(float(corner).is_integer() for corner in corners):
         return False
     return torch.equal(tensor, tensor.round().clamp(-_LARGEST_COUNT, _LARGEST_COUNT))
 

@@ -30,7 +30,7 @@ class TorchReference(Reference):
         self.input_dtypes = list(map(dtype_name, call.tensors))
 
     def run(self, arrays: Arrays) -> list[np.ndarray]:
-        return self._run(self.model, self._tensors(arrays), nullcontext())
+        return self._run(self.model, self._tensors(arrays), None)
 
     def run_in_other_precision(self, arrays: Arrays) -> list[np.ndarray] | None:
         from blockwave.runtime.validation._float64 import BoundedConvolutions, in_float64
@@ -66,10 +66,14 @@ class TorchReference(Reference):
     def results_of(self, model: "nn.Module", tensors: list["Tensor"]) -> list["Tensor"]:
         return list(self.call.run(model, tensors).values())
 
-    def _run(self, model: "nn.Module", tensors: list["Tensor"], mode: AbstractContextManager[Any]) -> list[np.ndarray]:
+    def _run(
+        self, model: "nn.Module", tensors: list["Tensor"], mode: AbstractContextManager[Any] | None
+    ) -> list[np.ndarray]:
         import torch
 
-        with evaluating(model), torch.no_grad(), _plain_kernels(torch.backends), mode:
+        # Under a mode, torch.compile gives up on a function for good, which would break torch.cond for the caller.
+        stance = nullcontext() if mode is None else torch.compiler.set_stance("force_eager")
+        with stance, evaluating(model), torch.no_grad(), _plain_kernels(torch.backends), mode or nullcontext():
             results = self.results_of(model, tensors)
         return [np.array(to_numpy(result)) for result in results]
 

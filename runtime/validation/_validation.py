@@ -8,17 +8,17 @@ import numpy as np
 from blockwave.errors import BlockwaveError, explained, summarize
 from blockwave.runtime.session import Session, origin_of
 from blockwave.runtime.tensors import is_inexact, kind_of
-from blockwave.runtime.validation._cases import GIVEN, ZEROS, Case, Variant, further_cases
+from blockwave.runtime.validation._cases import Case, Variant, further_cases
 from blockwave.runtime.validation._compare import FEWER_PROBES, MOST_PROBES, Comparison
 from blockwave.runtime.validation._messages import describe_flaws
 from blockwave.runtime.validation._precision import TOLERANCES, Precision, as_real
 from blockwave.runtime.validation._reference import Arrays, Reference
-from blockwave.runtime.validation._report import Check, Report, describe_inputs
+from blockwave.runtime.validation._report import GIVEN, Check, Report, describe_inputs
 from blockwave.runtime.validation._sizes import elements_of, further_shapes
 from blockwave.signature import describe_shape
 
 # The cases that are not essential may go on until the validation has taken this many times as long as the others.
-_BUDGET_FACTOR, _LEAST_BUDGET_SECONDS = 1.5, 20.0
+_BUDGET_FACTOR, _LEAST_BUDGET_SECONDS = 1.5, 10.0
 # A failure costs many runs of the reference, and more of them say little that is new.
 _MOST_FAILED_CASES = 3
 # A check says too little if more than this share of the elements are undecided, unless they are only a few.
@@ -73,9 +73,7 @@ class Validation:
         budget, seconds_per_element = _LEAST_BUDGET_SECONDS, 0.0
         for index, case in enumerate(cases):
             if self._failed_cases >= _MOST_FAILED_CASES:
-                self._skipped.append(
-                    f"{len(cases) - index} more sets of inputs, since {self._failed_cases} have failed"
-                )
+                self._skipped.append(f"the remaining inputs, since {self._failed_cases} sets have failed already")
                 return
             before, elements = time.monotonic(), max(1, elements_of(case.shapes))
             if not case.essential and before - started + seconds_per_element * elements > budget:
@@ -203,8 +201,8 @@ class Validation:
         except BlockwaveError:  # the model need not take zeros, and other faults have been reported
             return []
         return [
-            replace(blank, problem=f"NaN or Inf on inputs of zeros, and {self.reference.name} has none")
-            for blank, theirs, ours in zip(self._blanks(zeros, ZEROS), expected, found, strict=False)
+            replace(blank, problem=f"NaN or Inf, and {self.reference.name} has none")
+            for blank, theirs, ours in zip(self._blanks(zeros, "inputs of zeros"), expected, found, strict=False)
             if np.isfinite(theirs).all() and not np.isfinite(ours).all()
         ]
 

@@ -96,3 +96,41 @@ def test_wrong_result_is_not_written(blockwave, monkeypatch):
     monkeypatch.setattr(optimization, "swap_large_convs", spoil)
     assert "nothing was written" in blockwave("optimize in.onnx -o out.onnx", code=1)
     assert not Path("out.onnx").exists()
+
+
+def write_phase(signal_shape):
+    """Of an STFT. Reflection makes the first frame's spectrum real, so rounding decides between pi and -pi there."""
+    text = f"""
+        <ir_version: 10, opset_import: ["": 18]>
+        g (float{signal_shape} x) => (float[1,97,11] y)
+        <int64 hop = {{5}}, int64 zero = {{0}}, int64 one = {{1}}, int64[1] last = {{3}}, float nought = {{0}}> {{
+            z = STFT(x, hop, window)
+            real = Gather<axis = 3>(z, zero)
+            imag = Gather<axis = 3>(z, one)
+            size = ReduceL2<keepdims = 0>(z, last)
+            cosine = Div(real, size)
+            unsigned = Acos(cosine)
+            below = Less(imag, nought)
+            negated = Neg(unsigned)
+            y = Where(below, negated, unsigned)
+        }}
+    """
+    model = onnx.parser.parse_model(text)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(torch.hann_window(20).numpy(), "window"))
+    onnx.save(model, "in.onnx")
+    signal = np.pad(np.random.default_rng(0).standard_normal(490, np.float32), (10, 0), "reflect")
+    np.save("signal.npy", signal.reshape(signal_shape))
+
+
+def test_phase_that_the_original_cannot_decide_is_no_mismatch(blockwave):
+    write_phase([1, 500, 1])
+    output = blockwave("optimize in.onnx -o out.onnx -i signal.npy")
+    assert "STFT became matrix products" in output
+    assert "differ at a discontinuity" in output
+
+
+def test_file_that_is_left_unchanged_is_no_mismatch(blockwave):
+    write_phase([1, 500])
+    assert "has the original's nodes" in blockwave("optimize in.onnx -o out.onnx -i signal.npy")
+    signal = np.load("signal.npy")
+    np.testing.assert_array_equal(load("out.onnx").run(signal)[0], load("in.onnx").run(signal)[0])

@@ -63,7 +63,7 @@ def test_no_diagnosis_or_picture_on_a_pass(exported, tmp_path):
 def test_float16_overflow(onnx_path, tmp_path):
     model = nn.Sequential(Function(lambda x: x * 3e3), FFTConv2d(2, 2, 5, padding=2), nn.Conv2d(2, 2, 1), nn.ReLU())
     model[1].weight.data *= 100
-    export(model, (X,), onnx_path, dtype="float16")
+    export(model, (X / 1000,), onnx_path, dtype="float16")
     report = validate(model, onnx_path, (X,), picture=tmp_path / "difference.png")
     assert report.module == "1"
     assert "Inf in rows 0, 1 that only this back end has" in report.diagnosis

@@ -81,7 +81,9 @@ def test_nan_is_named_by_row(exported):
 
 def test_float16_overflow(onnx_path):
     model = Function(lambda x: (x * 1e3).square())
-    export(model, (X,), onnx_path, dtype="float16")
+    export(model, (X / 100,), onnx_path, dtype="float16")
+    mild = validate(model, onnx_path, (X / 100,))
+    assert mild.passed, mild
     assert "Inf in rows 0, 1, 2 that only this back end has" in str(validate(model, onnx_path, (X,)))
 
 
@@ -111,5 +113,6 @@ def test_bound_too_large_to_try_is_reported(onnx_path):
 
 def test_lost_epsilon_is_found(onnx_path):
     export(Function(lambda x: x.abs().log()), (X,), onnx_path)
-    (failure,) = validate(Function(lambda x: (x.abs() + 1e-20).log()), onnx_path, (X,)).failures
-    assert "on inputs of zeros" in failure.problem
+    on_silence, on_zeros = validate(Function(lambda x: (x.abs() + 1e-20).log()), onnx_path, (X,)).failures
+    assert "silent stretches" in str(on_silence)
+    assert "on inputs of zeros: NaN or Inf" in str(on_zeros)
