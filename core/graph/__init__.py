@@ -11,7 +11,7 @@ from blockwave.graph._operators import (
     standard_opset,
 )
 from blockwave.graph._single_node import single_node_model
-from blockwave.graph._walking import all_nodes
+from blockwave.graph._walking import all_nodes, graphs_in
 
 __all__ = [
     "PORTABLE_KEY",
@@ -19,6 +19,7 @@ __all__ = [
     "all_nodes",
     "check_constant_inputs",
     "external_files",
+    "graphs_in",
     "implementation_of",
     "model_digest",
     "operator_nodes",

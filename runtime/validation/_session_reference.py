@@ -75,12 +75,13 @@ def _noise_nodes(clean: str, result: str) -> list[onnx.NodeProto]:
     def op(op_type: str, *inputs: str, value: object = None) -> str:
         attributes = {} if value is None else {"value": numpy_helper.from_array(np.array(value, np.int64))}
         nodes.append(helper.make_node(op_type, inputs, [f"{clean}_{len(nodes)}"], **attributes))
-        return nodes[-1].output[0]
+        return str(nodes[-1].output[0])
 
     zero, one, length, last = (op("Constant", value=value) for value in (0, 1, _NOISE_LENGTH, [-1]))
     places = op("Mod", op("Range", zero, op("Size", clean), one), length)
     uniform = op("CastLike", op("Reshape", op("Gather", _NOISE, places), op("Shape", clean)), clean)
-    size = op("ReduceMax", op("Abs", clean), last)
+    parts = op("Abs", clean)
+    size = op("Max", parts, op("Slice", parts, last, op("Constant", value=[-3]), last, last))
     # Adding a zero would lose its sign, so a bin of zero is replaced, by a product.
     is_zero = op("Equal", size, op("CastLike", zero, clean))
     signs = op("Where", is_zero, uniform, op("CastLike", one, clean))
