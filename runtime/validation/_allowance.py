@@ -44,8 +44,9 @@ class Allowance:
             return
         self._counted = self._count
         limits = self._limits_for(np.sqrt(self._squares / self._count))
-        usual = self._precision.tolerance / GROUP_SHARE * self._groups.variation
-        self._raise_to(np.minimum(_MOST_FOR_OTHER_KERNELS * limits, usual))
+        if self._precision.dtype == "float32":  # in half precision, storing a result costs more than any kernel
+            usual = self._precision.tolerance / GROUP_SHARE * self._groups.variation
+            self._raise_to(np.minimum(_MOST_FOR_OTHER_KERNELS * limits, usual))
         self._raise_to(limits)
 
     def allow_own_rounding(self, moves: np.ndarray) -> None:

@@ -104,14 +104,14 @@ class Comparison:
             difference.add_other_precision(result)
 
     def _add_other_algorithms(self, seed: int, differences: Differences) -> None:
-        probe = Probe(self.precision.dtype, seed, other_algorithms=True)
+        probe = Probe(self.precision, seed, other_algorithms=True)
         for difference, result in self._pair(differences, self.reference.run_with_noise(self.arrays, probe)):
             difference.add_other_algorithms(result)
 
     def _tell_jumps_from_cancellation(self, differences: Differences) -> None:
         for seed in range(3):
             if unclear := {index: d for index, d in differences.items() if d.undecided.any()}:
-                probe = Probe(self.precision.dtype, seed, _AMPLIFIED_GAIN)
+                probe = Probe(self.precision, seed, _AMPLIFIED_GAIN)
                 for difference, result in self._pair(unclear, self.reference.run_with_noise(self.arrays, probe)):
                     difference.add_amplified(result, probe.gain)
 
@@ -119,7 +119,7 @@ class Comparison:
         """In each eight, the second four are the opposites of the first."""
         block, place = divmod(index, 8)
         pair = 4 * block + place % 4
-        return Probe(self.precision.dtype, pair, _GAINS[pair] if place < 4 else -_GAINS[pair])
+        return Probe(self.precision, pair, _GAINS[pair] if place < 4 else -_GAINS[pair])
 
     @staticmethod
     def _pair(differences: Differences, results: Arrays | None) -> Iterator[tuple[Difference, np.ndarray]]:

@@ -72,6 +72,7 @@ class Groups:
         sizes, counts = np.bincount(self.bands.ravel()), band.sums(moving)
         known = (counts > 0) & (counts >= _LEAST_MOVING_SHARE * sizes)
         means = np.where(known, band.sums(logs) / np.maximum(counts, 1), -np.inf)
+        to_rms = _RMS_PER_GEOMETRIC_MEAN ** (1 - 1 / np.sqrt(np.maximum(sizes, 1)))  # one sample is its own mean
         if not known[0] and sizes[1:].any():
             # A ReLU's zero may be a tiny value on the other side, so it has the noise of the quietest band.
             means[0] = means[1:][sizes[1:] > 0].min()
@@ -86,7 +87,7 @@ class Groups:
             least = np.minimum(least, channel.for_each_element(means))
             more = more + channel.for_each_element(np.maximum(means, 0))
         shift = least + np.minimum(more, np.log(_MOST_ABOVE_THE_BAND))
-        return np.asarray(_RMS_PER_GEOMETRIC_MEAN * np.exp(expected + shift))
+        return np.asarray(band.for_each_element(to_rms) * np.exp(expected + shift))
 
     @functools.cached_property
     def variation(self) -> np.ndarray:

@@ -29,10 +29,12 @@ class NoisyArithmetic(TorchDispatchMode):
     def __init__(self, probe: Probe, inputs: Sequence[Tensor]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.overflowed = False
-        self._other_algorithms = probe.other_algorithms
+        self._other_algorithms, self._tf32 = probe.other_algorithms, probe.precision.tf32
         self._rounding = Rounding(probe)
         # Export computes constants in float32 and rounds them once, so they get less noise than what the inputs affect.
         self._from_inputs = set(map(_storage, inputs))
+        # Of a kernel that is transformed, it stores the taps. Rounding its spectrum would leak sound into silence.
+        self._spectra: set[int] = set()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -43,7 +45,8 @@ class NoisyArithmetic(TorchDispatchMode):
         varies = any(map(self._varies, tree_leaves((args, kwargs))))
         # What is written to must stay the same tensor.
         written, read = (args[:1], args[1:]) if in_place else ((), args)
-        if varies:
+        is_spectrum = name in kinds.TRANSFORMS or any(map(self._is_spectrum, tree_leaves(args)))
+        if varies or name in kinds.TRANSFORMS:
             read = self._with_rounded_constants(func, name, read)
 
         adds_up = "reduce" in kwargs or (name == "index_put" and args[3:4] == (True,))
@@ -57,15 +60,17 @@ class NoisyArithmetic(TorchDispatchMode):
             result = self._compute(func, name, read, kwargs, varies)
 
         for tensor in (leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)):
-            if varies:
-                self._from_inputs.add(_storage(tensor))
-                self.overflowed = self.overflowed or self._rounding.overflows(tensor)
-            elif not in_place:
-                self._from_inputs.discard(_storage(tensor))  # its memory may have held another tensor
+            # Its memory may have held another tensor, so marks are also taken away.
+            for marks, applies in ((self._from_inputs, varies), (self._spectra, is_spectrum and tensor.is_complex())):
+                (marks.add if applies else marks.discard)(_storage(tensor))
+            self.overflowed = self.overflowed or (varies and self._rounding.overflows(tensor))
         return result
 
     def _varies(self, value: Any) -> bool:
         return isinstance(value, Tensor) and _storage(value) in self._from_inputs
+
+    def _is_spectrum(self, value: Any) -> bool:
+        return isinstance(value, Tensor) and _storage(value) in self._spectra
 
     def _with_rounded_constants(self, func: Any, name: str, args: Any) -> Any:
         takes_numbers = torch.Tag.pointwise in getattr(func, "tags", ()) or name in kinds.FILLS
@@ -73,7 +78,8 @@ class NoisyArithmetic(TorchDispatchMode):
         def rounded(value: Any) -> Any:
             if isinstance(value, float) and takes_numbers:
                 return self._rounding.of_number(value)
-            return self._rounding.of_constant(value) if is_inexact(value) and not self._varies(value) else value
+            is_stored = is_inexact(value) and not self._varies(value) and not self._is_spectrum(value)
+            return self._rounding.of_constant(value) if is_stored else value
 
         return tree_map(rounded, args)
 
@@ -90,7 +96,8 @@ class NoisyArithmetic(TorchDispatchMode):
 
         roundings = self._roundings(func, name, args, kwargs)
         # Noise on the operands gives a sum the error of its terms, however they cancel.
-        operands = tree_map(lambda v: self._rounding.relative(v, roundings, True) if self._shakes(v) else v, args)
+        coarse = self._tf32 or name not in kinds.TRANSFORMS
+        operands = tree_map(lambda v: self._rounding.relative(v, roundings, coarse) if self._shakes(v) else v, args)
         results = func(*operands, **kwargs)
         return tree_map(lambda result: self._noisy(name, result, args, roundings, varies), results)
 
@@ -123,7 +130,9 @@ class NoisyArithmetic(TorchDispatchMode):
         if name in kinds.TRANSFORMS:
             result = rounding.with_any_zero_signs(rounding.absolute(result, spread_size(result, args[1]), _TRANSFORM))
         elif name == "fft_conv" or (name == "convolution" and self._other_algorithms):
-            result = rounding.absolute(result, _size_in_fft_conv(result, *args[:2]), _TRANSFORM, varies)
+            # An FFT is always in float32. Winograd's algorithm, for 3 taps a side, is in the export's own type.
+            coarse = varies and (self._tf32 or max(args[1].shape[2:]) == 3)
+            result = rounding.absolute(result, _size_in_fft_conv(result, *args[:2]), _TRANSFORM, coarse)
         elif is_whole(result) and all(is_whole(operand) for operand in tree_leaves(args) if is_inexact(operand)):
             return result  # counts and masks are exact
         elif name in kinds.THROUGH_ONE:

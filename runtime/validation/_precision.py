@@ -21,6 +21,7 @@ class Precision:
 
     dtype: str
     chosen: float | None = None
+    tf32: bool = False
 
     def __post_init__(self) -> None:
         if self.chosen is not None and not 0 <= self.chosen < float("inf"):
@@ -36,13 +37,13 @@ class Probe:
     """One run of the reference with noise in place of rounding.
 
     Attributes:
-        dtype: The type whose rounding the noise stands for.
+        precision: Whose rounding the noise stands for.
         seed: Chooses the noise.
         gain: Multiplies it. Two probes with opposite gains land on both sides of a tie.
         other_algorithms: Also allow for convolutions by FFT, and for long sums that are added up one by one.
     """
 
-    dtype: str
+    precision: Precision
     seed: int
     gain: float = 1.0
     other_algorithms: bool = False

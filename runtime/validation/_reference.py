@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from blockwave.runtime.tensors import is_inexact
-from blockwave.runtime.validation._precision import Probe, type_info, widen
+from blockwave.runtime.validation._precision import Precision, Probe, type_info, widen
 
 Arrays = Sequence[np.ndarray]
 
@@ -37,14 +37,14 @@ class Reference(ABC):
         except Exception:  # any model may refuse values that were moved out of its domain
             return None
 
-    def overflows(self, arrays: Arrays, dtype: str) -> bool:
-        """Whether a value inside the model is known to be too large for `dtype`."""
+    def overflows(self, arrays: Arrays, precision: Precision) -> bool:
+        """Whether a value inside the model is known to be too large for the precision's type."""
         return False
 
 
 def shaken(arrays: Arrays, probe: Probe) -> list[np.ndarray]:
     random = np.random.default_rng(probe.seed)
-    level = probe.gain * max(INPUT_NOISE, float(type_info(probe.dtype).eps))
+    level = probe.gain * max(INPUT_NOISE, float(type_info(probe.precision.dtype).eps))
 
     def shake(array: np.ndarray) -> np.ndarray:
         size = np.abs(widen(array))

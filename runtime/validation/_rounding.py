@@ -48,9 +48,9 @@ class Rounding:
     """One probe's noise. Its size is in roundings of float32; `coarse` makes it at least one of the probe's type."""
 
     def __init__(self, probe: Probe) -> None:
-        self._dtype: torch.dtype = getattr(torch, probe.dtype)
+        self._dtype: torch.dtype = getattr(torch, probe.precision.dtype)
         self._type = torch.finfo(self._dtype)
-        self._gain = probe.gain
+        self._gain, self._tf32 = probe.gain, probe.precision.tf32
         self._random = random.Random(probe.seed)
 
     def relative(self, tensor: Tensor, roundings: float, coarse: bool) -> Tensor:
@@ -86,7 +86,7 @@ class Rounding:
         if torch.finfo(tensor.dtype).eps >= self._type.eps:
             return tensor
         if tensor.is_complex():
-            return self.relative(tensor, 1, coarse=False)
+            return torch.complex(self.of_constant(tensor.real), self.of_constant(tensor.imag))
         error = (tensor.to(self._dtype).to(tensor.dtype) - tensor).nan_to_num(0, 0, 0)
         return (tensor + error * self._uniform(tensor) * (2 * self._gain)).to(tensor.dtype)
 
@@ -102,6 +102,7 @@ class Rounding:
 
     def _level(self, tensor: Tensor, roundings: float, coarse: bool) -> float:
         """Noise of less than a step of the tensor's own type would be rounded away."""
+        coarse = coarse and (self._tf32 or not tensor.is_complex())  # export keeps complex values in float32
         own_step = torch.finfo(tensor.dtype).eps
         return max(roundings * _FLOAT32.eps / 2, own_step, 0.6 * self._type.eps if coarse else 0)
 

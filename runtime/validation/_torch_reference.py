@@ -10,7 +10,7 @@ import numpy as np
 
 from blockwave.errors import internal_error, is_our_bug
 from blockwave.runtime.tensors import dtype_name, to_numpy
-from blockwave.runtime.validation._precision import Probe
+from blockwave.runtime.validation._precision import Precision, Probe
 from blockwave.runtime.validation._reference import Arrays, Reference
 from blockwave.torch_calls import ModelCall, evaluating, to_tensor, weights_of
 from blockwave.trees import leaves
@@ -52,15 +52,15 @@ class TorchReference(Reference):
             self.sees_inside = False
             return super().run_with_noise(arrays, probe)
 
-    def overflows(self, arrays: Arrays, dtype: str) -> bool:
+    def overflows(self, arrays: Arrays, precision: Precision) -> bool:
         from blockwave.runtime.validation._noise import NoisyArithmetic
 
         tensors = self._tensors(arrays)
-        noise = NoisyArithmetic(Probe(dtype, seed=0), tensors)
+        noise = NoisyArithmetic(Probe(precision, seed=0), tensors)
         try:
             self._run(self._scratch_model, tensors, noise)
         except Exception:  # as in run_with_noise
-            return super().overflows(arrays, dtype)
+            return super().overflows(arrays, precision)
         return noise.overflowed
 
     def results_of(self, model: "nn.Module", tensors: list["Tensor"]) -> list["Tensor"]:

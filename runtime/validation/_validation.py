@@ -33,7 +33,7 @@ def precision_for(reference: Reference, session: Session, chosen: float | None) 
     """That of the coarsest type on either side. TF32 keeps as many digits as float16."""
     dtypes = {spec.dtype for spec in (*session.inputs, *session.outputs)} | set(reference.input_dtypes)
     dtypes.add("float16" if origin_of(session).tf32 else "float32")
-    return Precision(max(dtypes & set(TOLERANCES), key=TOLERANCES.__getitem__), chosen)
+    return Precision(max(dtypes & set(TOLERANCES), key=TOLERANCES.__getitem__), chosen, origin_of(session).tf32)
 
 
 def compare_with(reference: Reference, session: Session, given: Arrays, tolerance: float | None) -> Report:
@@ -115,7 +115,7 @@ class Validation:
         if failures and variant.is_loud and dtype == "float16":
             # An overflow inside a fused kernel, which the reference does not see, leaves NaN or Inf and so no error.
             is_not_finite = any(check.error is None for check in failures)
-            if is_not_finite or self.reference.overflows(arrays, dtype):
+            if is_not_finite or self.reference.overflows(arrays, self.precision):
                 self.differing_image = image
                 raise _UnfitError("float16 overflows there")
         return checks
