@@ -73,7 +73,7 @@ class NoisyArithmetic(TorchDispatchMode):
         return isinstance(value, Tensor) and _storage(value) in self._spectra
 
     def _with_rounded_constants(self, func: Any, name: str, args: Any) -> Any:
-        takes_numbers = torch.Tag.pointwise in getattr(func, "tags", ()) or name in kinds.FILLS
+        takes_numbers = _is_pointwise(func) or name in kinds.FILLS
 
         def rounded(value: Any) -> Any:
             if isinstance(value, float) and takes_numbers:
@@ -96,7 +96,8 @@ class NoisyArithmetic(TorchDispatchMode):
 
         roundings = self._roundings(func, name, args, kwargs)
         # Noise on the operands gives a sum the error of its terms, however they cancel.
-        coarse = self._tf32 or name not in kinds.TRANSFORMS
+        # In half precision that also stands for the steps inside a layer. A transform or a function has none.
+        coarse = self._tf32 or not (name in kinds.TRANSFORMS or _is_pointwise(func))
         operands = tree_map(lambda v: self._rounding.relative(v, roundings, coarse) if self._shakes(v) else v, args)
         results = func(*operands, **kwargs)
         return tree_map(lambda result: self._noisy(name, result, args, roundings, varies), results)
@@ -128,7 +129,10 @@ class NoisyArithmetic(TorchDispatchMode):
             return result
         rounding = self._rounding
         if name in kinds.TRANSFORMS:
-            result = rounding.with_any_zero_signs(rounding.absolute(result, spread_size(result, args[1]), _TRANSFORM))
+            # With one tap, `convn` makes a batch of the positions, while an export for any size still transforms them.
+            is_one_tap = self._other_algorithms and all(result.shape[axis] == 1 for axis in args[1])
+            size = spread_size(result, [0] if is_one_tap else args[1])
+            result = rounding.with_any_zero_signs(rounding.absolute(result, size, _TRANSFORM))
         elif name == "fft_conv" or (name == "convolution" and self._other_algorithms):
             # An FFT is always in float32. Winograd's algorithm, for 3 taps a side, is in the export's own type.
             coarse = varies and (self._tf32 or max(args[1].shape[2:]) == 3)
@@ -147,6 +151,10 @@ class NoisyArithmetic(TorchDispatchMode):
         elif name in kinds.EXPONENTIALS:
             result = rounding.near_underflow(result)
         return rounding.relative(result, roundings, varies)
+
+
+def _is_pointwise(func: Any) -> bool:
+    return torch.Tag.pointwise in getattr(func, "tags", ())
 
 
 def _storage(tensor: Tensor) -> int:

@@ -64,9 +64,14 @@ class Validation:
             return Report(self.session.backend, self.session.implementation, tuple(changes))
 
         self._skipped += further.too_large
+        saw_inside = self.reference.sees_inside
         self._record(given, self._compare(given, expected, GIVEN))
         self._run_cases(further_cases(shapes, further, self.precision.dtype), given, started)
         self._checks += self._check_zeros(zeros, on_zeros)
+        if saw_inside and not self.reference.sees_inside:
+            self._skipped.append(
+                "the limits of single elements: the model fails with noise, so channels set the limits"
+            )
         return Report(self.session.backend, self.session.implementation, tuple(self._checks), tuple(self._skipped))
 
     def _run_cases(self, cases: list[Case], given: Arrays, started: float) -> None:

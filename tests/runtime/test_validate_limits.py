@@ -122,6 +122,20 @@ def test_model_that_does_not_run_in_float64_is_compared_as_it_is(plain, obstacle
     assert not validate(make(1.02), plain[1], (X,)).passed
 
 
+def test_model_that_fails_with_noise_inside_is_judged_by_channel(plain):
+    def make(gain):
+        def needs_exact_arithmetic(y):
+            assert torch.equal(y * 3, y * 3)
+            return y * gain
+
+        return nn.Sequential(plain[0], Function(needs_exact_arithmetic))
+
+    report = validate(make(1), plain[1], (X,))
+    assert report.passed, report
+    assert "fails with noise" in report.skipped[-1]
+    assert not validate(make(1.001), plain[1], (X,)).passed
+
+
 @pytest.mark.parametrize(
     ("change", "kind"),
     [
