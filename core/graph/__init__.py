@@ -11,7 +11,7 @@ from blockwave.graph._operators import (
     standard_opset,
 )
 from blockwave.graph._single_node import single_node_model
-from blockwave.graph._walking import SIZE_CHECK_NAME, all_nodes, has_size_checks
+from blockwave.graph._walking import SIZE_CHECK_NAME, all_nodes, graphs_in, has_size_checks
 
 __all__ = [
     "PORTABLE_KEY",
@@ -20,6 +20,7 @@ __all__ = [
     "all_nodes",
     "check_constant_inputs",
     "external_files",
+    "graphs_in",
     "has_size_checks",
     "implementation_of",
     "model_digest",
