@@ -121,7 +121,9 @@ def exporting(command: Callable[..., None]) -> Callable[..., None]:
 
 tf32 = click.option("--tf32", is_flag=True, help="Let TensorRT round float32 products to three digits, for speed.")
 tolerance = click.option(
-    "--tolerance", type=click.FloatRange(min=0), help="The relative error allowed. By default it fits the dtype."
+    "--tolerance",
+    type=click.FloatRange(min=0),
+    help="The relative error allowed. By default, each element may be off by what rounding explains.",
 )
 threads = click.option("--threads", type=click.IntRange(min=1), help="CPU threads. By default, one a core.")
 backend = click.option("--backend", type=click.Choice(BACKENDS), default="auto", show_default=True)

@@ -4,7 +4,7 @@ import os
 
 from blockwave.errors import BlockwaveError, InputError, UnavailableError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["BlockwaveError", "InputError", "UnavailableError"]
 
 # ONNX Runtime reads this once, when it is imported.

@@ -8,8 +8,8 @@ from pathlib import Path
 from types import FrameType
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# blockwave's own lines raise these only through a call of a compiled library, or on purpose.
-_NO_SIGN_OF_A_BUG = (OSError, ValueError, ImportError, MemoryError)
+# These come from the machine, whichever line raises them.
+_NO_SIGN_OF_A_BUG = (OSError, ImportError, MemoryError)
 
 
 class BlockwaveError(Exception):
@@ -51,14 +51,15 @@ def is_our_bug(error: BaseException) -> bool:
 def explained(context: str, kind: type[BlockwaveError] = InputError) -> Iterator[None]:
     """For a call of another library on what the user gave: its exception becomes `kind`, after `context`.
 
-    Keep the block to that call. For blockwave's own work, use `internal`.
+    A `ValueError` in the block says what is wrong with the input, so keep the block to that call. For blockwave's own
+    work, use `internal`.
     """
     try:
         yield
     except BlockwaveError:
         raise
     except Exception as error:
-        if is_our_bug(error):
+        if is_our_bug(error) and not isinstance(error, ValueError):
             raise internal_error(context, error) from error
         disk_is_full = isinstance(error, OSError) and error.errno in _DISK_FULL
         raise (BlockwaveError if disk_is_full else kind)(f"{context}: {_reason(error, context)}") from error

@@ -4,13 +4,14 @@ import functools
 import logging
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import Any
 
 import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 
+from blockwave.errors import is_our_bug
 from blockwave.export.capture import Captured, CastModel, capture, cast_tensor, parse_dtype
 from blockwave.export.diagnosis import running_user_code, transforming_graph
 from blockwave.export.fx_passes import (
@@ -135,8 +136,12 @@ def _capture_widely(
 
     captured, limits, _ = attempt(examples)
     if held := limits.held_at_one():
-        with suppress(Exception):  # the model may really need that 1, which the first attempt then reports
+        try:
             wider, wider_limits, larger = attempt(resized(examples, dict.fromkeys(held, 2)))
+        except Exception as error:  # the model may really need that 1, which the first attempt then reports
+            if is_our_bug(error):
+                raise
+        else:
             if wider_limits.allows_example():
                 return wider, wider_limits, larger
     return captured, limits, examples

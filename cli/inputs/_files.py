@@ -9,7 +9,7 @@ from PIL import Image
 
 from blockwave.archives import check_archive
 from blockwave.cli.inputs._images import read_image
-from blockwave.errors import InputError, explained
+from blockwave.errors import InputError, explained, internal
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
@@ -63,19 +63,24 @@ def read_inputs(texts: Sequence[str]) -> list[InputFile]:
 def _read(path: Path) -> list[InputFile]:
     with explained(f"cannot read {path}"), path.open("rb") as file:
         if path.suffix.lower() == ".npy":
-            return [InputFile(None, _numeric(np.lib.format.read_array(file)), path)]
-        if path.suffix.lower() == ".npz":
+            arrays = {"arr_0": np.lib.format.read_array(file)}
+        elif path.suffix.lower() == ".npz":
             check_archive(path)
-            # np.savez calls the arrays that it is given by position arr_0, arr_1 and so on.
-            arrays = np.lib.npyio.NpzFile(file).items()
-            return [InputFile(None if k == f"arr_{i}" else k, _numeric(v), path) for i, (k, v) in enumerate(arrays)]
-        if path.suffix.lower() not in Image.registered_extensions():
+            arrays = dict(np.lib.npyio.NpzFile(file))
+        elif path.suffix.lower() in Image.registered_extensions():
+            pixels, opaque_alpha = read_image(path)
+            return [InputFile(None, pixels, path, True, opaque_alpha)]
+        else:
             raise ValueError("inputs are .npy files, .npz files or images")
-        pixels, opaque_alpha = read_image(path)
-        return [InputFile(None, pixels, path, True, opaque_alpha)]
+    with internal(f"cannot read {path}"):
+        # np.savez calls the arrays that it is given by position arr_0, arr_1 and so on.
+        return [
+            InputFile(None if name == f"arr_{index}" else name, _numeric(array, path), path)
+            for index, (name, array) in enumerate(arrays.items())
+        ]
 
 
-def _numeric(array: np.ndarray) -> np.ndarray:
+def _numeric(array: np.ndarray, path: Path) -> np.ndarray:
     if array.dtype.kind not in "biufc":
-        raise ValueError(f"it holds {array.dtype}, not numbers")
+        raise InputError(f"cannot read {path}: it holds {array.dtype}, not numbers")
     return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)

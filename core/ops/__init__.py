@@ -6,7 +6,7 @@ and in each other back end that should take it.
 
 from blockwave.ops._fft_conv import FFT_CONV, MAX_SPATIAL_AXES, conv_output_shape, conv_output_size, conv_output_sizes
 from blockwave.ops._fft_lengths import fast_length, transform_lengths
-from blockwave.ops._framing import Framing
+from blockwave.ops._framing import Framing, frame_count
 from blockwave.ops._operator import DOMAIN, DOMAIN_OPSET, Operator
 
 OPERATORS = {operator.name: operator for operator in (FFT_CONV,)}
@@ -23,5 +23,6 @@ __all__ = [
     "conv_output_size",
     "conv_output_sizes",
     "fast_length",
+    "frame_count",
     "transform_lengths",
 ]

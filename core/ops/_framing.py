@@ -8,6 +8,11 @@ from typing import Any, TypeVar
 _Size = TypeVar("_Size", bound=Any)
 
 
+def frame_count(samples: _Size, length: _Size | int, hop: int) -> _Size:
+    count: _Size = (samples - length) // hop + 1
+    return count
+
+
 @dataclass(frozen=True)
 class Framing:
     """Frames of `length` samples that start `hop` samples apart. Samples after the last whole frame are dropped."""
@@ -21,8 +26,7 @@ class Framing:
         return math.gcd(self.length, self.hop)
 
     def frame_count(self, samples: _Size) -> _Size:
-        count: _Size = (samples - self.length) // self.hop + 1
-        return count
+        return frame_count(samples, self.length, self.hop)
 
     def blocks_covered(self, frames: _Size) -> _Size:
         blocks: _Size = (frames - 1) * (self.hop // self.block) + self.length // self.block

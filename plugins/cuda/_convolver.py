@@ -49,7 +49,7 @@ class Convolver:
             return
         with _capture.relaxed(x.device):
             if capturing:
-                # A trial cannot be held now, so a new class of shape gets cuFFT, for this graph only.
+                # Autotuning cannot run during capture, so a new shape gets cuFFT in this graph.
                 plan = plan or self._selector.recall(problem) or Cufft(problem)
                 with self._graph_memory.in_use(x.device):
                     self._execute(plan, x, weight, out, capturing)

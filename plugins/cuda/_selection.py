@@ -59,11 +59,11 @@ class Selector:
         self._candidates, self._stopwatch = candidates, stopwatch
         self._choices: OrderedDict[Hashable, str] = OrderedDict()
         self._failed: set[Hashable] = set()
-        # Also keeps two trials from slowing each other down.
+        # Also keeps two autotuning runs from slowing each other down.
         self._lock = threading.Lock()
 
     def recall(self, problem: Problem) -> Plan | None:
-        """The plan, if choosing it takes no trial."""
+        """The plan, if it is known without autotuning."""
         plans = self._plans(problem)
         method = self._choices.get(_shape_class(problem, plans)) if len(plans) > 1 else plans[0].method
         return next((plan for plan in plans if plan.method == method), None)
@@ -76,7 +76,7 @@ class Selector:
             if plan := self.recall(problem):
                 return plan
             plans = self._plans(problem)
-            plan, complaints = self._hold_trials(problem, plans)
+            plan, complaints = self._autotune(problem, plans)
             self._choices[_shape_class(problem, plans)] = plan.method
             if len(self._choices) > _REMEMBERED_CLASSES:
                 self._choices.popitem(last=False)
@@ -88,18 +88,18 @@ class Selector:
     def _plans(self, problem: Problem) -> list[Plan]:
         return [Cufft(problem), *self._candidates(problem)]
 
-    def _hold_trials(self, problem: Problem, plans: Sequence[Plan]) -> tuple[Plan, list[str]]:
+    def _autotune(self, problem: Problem, plans: Sequence[Plan]) -> tuple[Plan, list[str]]:
         baseline, *rivals = plans
         try:
-            trial = _Trial(problem)
-            timings = {baseline: self._stopwatch(trial.prepare(baseline), problem.device)}
+            test = _TestProblem(problem)
+            timings = {baseline: self._stopwatch(test.prepare(baseline), problem.device)}
         except Exception as error:  # most likely, there is no room for the scratch tensors
             return baseline, [f"nothing else could be tried: {_reason(error)}"]
         complaints = []
         for plan in (plan for plan in rivals if _kernel_of(plan) not in self._failed):
             try:
-                call = trial.prepare(plan)
-                trial.check()
+                call = test.prepare(plan)
+                test.check()
                 timings[plan] = self._stopwatch(call, problem.device)
             except Exception as error:
                 complaints.append(f"'{plan.method}' failed: {_reason(error)}")
@@ -109,7 +109,7 @@ class Selector:
         return _fastest(timings, baseline), complaints
 
 
-class _Trial:
+class _TestProblem:
     """Random tensors of a problem's shapes, and cuFFT's result on them. The caller's tensors could be all zero."""
 
     def __init__(self, problem: Problem) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from blockwave.errors import internal_error, is_our_bug
 from blockwave.runtime.tensors import is_inexact
 from blockwave.runtime.validation._precision import Precision, Probe, type_info, widen
 
@@ -34,12 +35,19 @@ class Reference(ABC):
         noisy = shaken(arrays, probe)
         try:
             return self.run(noisy)
-        except Exception:  # any model may refuse values that were moved out of its domain
+        except Exception as error:  # any model may refuse values that were moved out of its domain
+            raise_if_our_bug(error)
             return None
 
     def overflows(self, arrays: Arrays, precision: Precision) -> bool:
         """Whether a value inside the model is known to be too large for the precision's type."""
         return False
+
+
+def raise_if_our_bug(error: Exception) -> None:
+    """A bug must not loosen the limits. PyTorch's operators raise their errors on our line that calls them."""
+    if is_our_bug(error) and not isinstance(error, RuntimeError | IndexError):
+        raise internal_error("cannot validate", error) from error
 
 
 def shaken(arrays: Arrays, probe: Probe) -> list[np.ndarray]:

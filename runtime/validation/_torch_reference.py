@@ -11,7 +11,7 @@ import numpy as np
 from blockwave.errors import internal_error, is_our_bug
 from blockwave.runtime.tensors import dtype_name, to_numpy
 from blockwave.runtime.validation._precision import Precision, Probe
-from blockwave.runtime.validation._reference import Arrays, Reference
+from blockwave.runtime.validation._reference import Arrays, Reference, raise_if_our_bug
 from blockwave.torch_calls import ModelCall, evaluating, to_tensor, weights_of
 from blockwave.trees import leaves
 
@@ -39,7 +39,8 @@ class TorchReference(Reference):
             return None
         try:
             return self._run(self._float64_model, list(map(in_float64, self._tensors(arrays))), BoundedConvolutions())
-        except Exception:  # it mixes in float32, or has an operation that has no float64 kernel
+        except Exception as error:  # it mixes in float32, or has an operation that has no float64 kernel
+            raise_if_our_bug(error)
             return None
 
     def run_with_noise(self, arrays: Arrays, probe: Probe) -> list[np.ndarray] | None:
@@ -48,7 +49,8 @@ class TorchReference(Reference):
         tensors = self._tensors(arrays)
         try:
             return self._run(self._scratch_model, tensors, NoisyArithmetic(probe, tensors))
-        except Exception:  # noise took a value out of its domain, or the model's operators cannot be intercepted
+        except Exception as error:  # noise took a value out of its domain, or an operator cannot be intercepted
+            raise_if_our_bug(error)
             self.sees_inside = False
             return super().run_with_noise(arrays, probe)
 
@@ -59,7 +61,8 @@ class TorchReference(Reference):
         noise = NoisyArithmetic(Probe(precision, seed=0), tensors)
         try:
             self._run(self._scratch_model, tensors, noise)
-        except Exception:  # as in run_with_noise
+        except Exception as error:  # as in run_with_noise
+            raise_if_our_bug(error)
             return super().overflows(arrays, precision)
         return noise.overflowed
 

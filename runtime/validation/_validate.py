@@ -40,6 +40,7 @@ def validate(
 
     Raises:
         InputError: If `args` do not fit the exported model, or the PyTorch model fails on them.
+        UnavailableError: If this machine cannot run the file, such as an engine where there is no GPU.
     """
     session = exported if isinstance(exported, Session) else load(exported)
     call = ModelCall(args)

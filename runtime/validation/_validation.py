@@ -59,8 +59,8 @@ class Validation:
             expected = self.reference.run(given)
         on_zeros = self._run_on_zeros(zeros)
         with explained(f"{self.reference.name} fails when it is given the same inputs again"):
-            changes = self._check_repeatable(given, expected, self.reference.run(given))
-        if changes:
+            again = self.reference.run(given)
+        if changes := self._check_repeatable(given, expected, again):
             return Report(self.session.backend, self.session.implementation, tuple(changes))
 
         self._skipped += further.too_large

@@ -1,6 +1,7 @@
 """Programs and files from the first release keep working. tests/serving serves its Triton repository."""
 
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 import torch
 
 from blockwave import InputError
+from blockwave.models.restore import Restore
 from blockwave.plugins.tensorrt.bindings import import_tensorrt
 from blockwave.runtime import build_engine, load
 from tests.interface import interface
@@ -102,3 +104,7 @@ def test_pytorch_files():
     whole.load_state_dict(torch.load(V1 / "torch/weights.pt"))
     for model in (whole, torch.export.load(V1 / "torch/program.pt2").module()):
         assert_close(model(torch.from_numpy(stored["input"])), stored["output"])
+
+
+def test_pickled_demo_network_finds_its_class():
+    assert pickle.loads(b"cblockwave.models._restore\nRestore\n.") is Restore

@@ -12,17 +12,20 @@ from torch import nn
 from torch.export import Dim
 
 from blockwave import torch_internals as internals
+from blockwave.runtime.validation import _operator_kinds
 from tests.sources import SOURCES, source_of
 from tests.support import Function
 
 aten = torch.ops.aten
 # Attributes of PyTorch's objects that are private in fact, whatever their names.
-PRIVATE_ATTRIBUTES = re.compile(r"\.node\.(expr|hint|shape_env)|\._(schema|opoverload|guards_code)\b|\.call_spec")
+PRIVATE_ATTRIBUTES = re.compile(
+    r"\.node\.(expr|hint|shape_env)|\._(schema|opoverload|guards_code|modules|parameters|buffers|base)\b|\.call_spec"
+)
 
 
 def private_uses(source):
     dotted = [*source.imports(), *(ast.unparse(n) for n in ast.walk(source.tree) if isinstance(n, ast.Attribute))]
-    is_private = re.compile(r"^(torch|aten)\b.*\.(_(?!_)|experimental)").search
+    is_private = re.compile(r"^(torch|aten|nn|fx|functional)\b.*\.(_(?!_)|experimental)").search
     return [name for name in dotted if is_private(name) or PRIVATE_ATTRIBUTES.search(name)]
 
 
@@ -33,7 +36,15 @@ def test_no_other_module_uses_one():
 
 @pytest.mark.parametrize(
     "line",
-    ["from torch.utils._pytree import tree_map", "torch.cuda._sleep(1)", "aten._to_copy", "x.shape[0].node.hint"],
+    [
+        "from torch.utils._pytree import tree_map",
+        "torch.cuda._sleep(1)",
+        "aten._to_copy",
+        "x.shape[0].node.hint",
+        "nn.modules.conv._ConvNd",
+        "fx.experimental",
+        "model._modules",
+    ],
 )
 def test_a_use_would_be_found(line):
     assert private_uses(source_of(Path("export/_new.py"), line))
@@ -213,3 +224,13 @@ def test_dispatch_mode_sees_the_operators_inside_a_layer():
     with Recorder():
         torch.fft.rfft(layer(x))
     assert seen == [("t", True), ("addmm", False), ("_fft_r2c", False)]
+
+
+def test_operators_that_validation_knows_by_name_exist():
+    kinds = [names for names in vars(_operator_kinds).values() if isinstance(names, frozenset)]
+    names = frozenset().union(*kinds) - {"fft_conv"}
+    assert [
+        name
+        for name in names
+        if not hasattr(aten, name) and not hasattr(aten, f"_{name}") and not hasattr(aten, f"{name}_")
+    ] == []

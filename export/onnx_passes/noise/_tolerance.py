@@ -13,8 +13,8 @@ from blockwave.graph.editing import graphs_of, is_standard
 
 # Levels are multiples of the noise in a signal of size 1, which is about 2e-7.
 _MOST_LEVEL = 100
-# For the one case that ordinary networks need more in: silence that reaches a single layer normalization.
-_MOST_LEVEL_IN_SILENCE = 4000
+# Times a threshold, this keeps the noise under a thousandth of it.
+_MOST_LEVEL_BESIDE_THRESHOLD = 4000
 # Just under the usual 1e-6, which float32 rounds down.
 _LEAST_EPSILON = 0.99e-6
 _KINKS = ("Abs", "Clip", "LeakyRelu", "Max", "Min", "PRelu", "Relu")
@@ -30,13 +30,9 @@ class Obstacle:
 
 @dataclass(frozen=True)
 class _Noise:
-    """`in_silence` is the level where a normalization had nothing but the noise to scale up.
-
-    `is_alone` says that nothing has been added to the convolution's result, so that only its own size matters.
-    """
+    """`is_alone` says that nothing has been added to the convolution's result, so that only its own size matters."""
 
     level: float
-    in_silence: float
     is_alone: bool = False
 
 
@@ -57,7 +53,7 @@ class NoiseAnalysis:
         data, gain = effect.gains[0]
         size = self._signals[data].size
         level = gain * (beyond_ordinary(size) if effect.is_learned else size)
-        states: _States = {conv.outputs[0]: _Noise(level, level, is_alone=not effect.shifts)}
+        states: _States = {conv.outputs[0]: _Noise(level, is_alone=not effect.shifts)}
         self._follow(self._graph, states)
         return _first_obstacle([states.get(value) for value in self._graph.outputs])
 
@@ -93,9 +89,7 @@ class NoiseAnalysis:
             found = [states[body.outputs[-from_end]] for body in bodies if body.outputs[-from_end] in states]
             noises = [state for state in found if isinstance(state, _Noise)]
             if found:
-                states[output] = _first_obstacle(found) or _Noise(
-                    max(noise.level for noise in noises), max(noise.in_silence for noise in noises)
-                )
+                states[output] = _first_obstacle(found) or _Noise(max(noise.level for noise in noises))
 
     def _after(self, node: ir.Node, states: _States) -> _Noise | Obstacle | None:
         if is_standard(node, "Shape", "Size"):
@@ -114,13 +108,11 @@ class NoiseAnalysis:
         if effect.epsilon is not None:
             return self._normalized(node, effect, effect.epsilon, sources[0][0])
 
-        def combined(levels: list[float]) -> float:
-            kept = [beyond_ordinary(level) if effect.is_learned else level for level in levels]
-            return math.hypot(*(level * gain for level, (_, gain) in zip(kept, sources, strict=True) if level and gain))
-
+        levels = [
+            (beyond_ordinary(source.level) if effect.is_learned else source.level, gain) for source, gain in sources
+        ]
         noise = _Noise(
-            combined([source.level for source, _ in sources]),
-            combined([source.in_silence for source, _ in sources]),
+            math.hypot(*(level * gain for level, gain in levels if level and gain)),
             is_alone=all(source.is_alone for source, _ in sources) and not effect.shifts,
         )
         if effect.has_own_scale and not noise.is_alone and not self._is_small(node, noise):
@@ -134,9 +126,11 @@ class NoiseAnalysis:
         if node.op_type in _KINKS:
             shift = producer(node.inputs[0], "Add", "Sub")
             thresholds = [scalar(value) for value in (*node.inputs, *(shift.inputs if shift else ()))]
-            if any(noise.level > _MOST_LEVEL_IN_SILENCE * abs(threshold) for threshold in thresholds if threshold):
+            if any(
+                noise.level > _MOST_LEVEL_BESIDE_THRESHOLD * abs(threshold) for threshold in thresholds if threshold
+            ):
                 return False
-        return noise.level <= _MOST_LEVEL * scale and noise.in_silence <= _MOST_LEVEL_IN_SILENCE * scale
+        return noise.level <= _MOST_LEVEL * scale
 
     def _normalized(self, node: ir.Node, effect: Effect, epsilon: float, noise: _Noise) -> _Noise | Obstacle:
         """It divides by its input's deviation, which only epsilon keeps from 0 where every channel is silent.
@@ -148,12 +142,9 @@ class NoiseAnalysis:
         if epsilon < _LEAST_EPSILON and (signal.can_be_silent or not signal.is_statistic):
             return Obstacle(node, f"could magnify it, with an epsilon of {epsilon:.2g}")
         level = max(1, noise.level)
-        in_silence = max(level, noise.in_silence)
         if signal.can_be_silent and not effect.across_space and not signal.is_statistic:
-            in_silence = max(level, noise.in_silence / math.sqrt(epsilon))
-        if level > _MOST_LEVEL or in_silence > _MOST_LEVEL_IN_SILENCE:
-            return Obstacle(node, "could magnify it")
-        return _Noise(beyond_ordinary(level) * gain, in_silence / level * beyond_ordinary(level) * gain)
+            level = max(level, noise.level / math.sqrt(epsilon))
+        return Obstacle(node, "could magnify it") if level > _MOST_LEVEL else _Noise(beyond_ordinary(level) * gain)
 
 
 def _first_obstacle(states: Sequence[_Noise | Obstacle | None]) -> Obstacle | None:

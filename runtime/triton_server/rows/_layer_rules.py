@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from blockwave.ops import FFT_CONV
+from blockwave.ops import FFT_CONV, conv_output_size, frame_count
 from blockwave.runtime.triton_server.rows._arithmetic_rules import broadcast_together
 from blockwave.runtime.triton_server.rows._sizes import ONE, Size, floor_divide, product, smaller, unknown
 from blockwave.runtime.triton_server.rows._tensors import (
@@ -30,7 +30,8 @@ def _window_counts(step: Step, kernel: Sequence[Size]) -> list[Size]:
     padding = step.attribute("auto_pad", "NOTSET")
     pads = (padding == "NOTSET" and step.attribute("pads")) or [0] * (2 * rank)
     for axis, size in enumerate(step.input().shape[2:]):
-        room = size + pads[axis] + pads[rank + axis] - (kernel[axis] - 1) * dilations[axis] - 1
+        reach = (kernel[axis] - 1) * dilations[axis] + 1
+        room = conv_output_size(size, reach, pads[axis], pads[rank + axis]) - 1
         if padding.startswith("SAME"):
             room = size - 1
         if step.attribute("ceil_mode") and room.divided_by(Size.of(strides[axis])) is None:
@@ -154,7 +155,7 @@ def _dft(step: Step) -> SymbolicTensor:
 
 def _stft(step: Step) -> SymbolicTensor:
     (hop,), (length,) = step.constants(1), step.sizes(3) or step.input(2).shape
-    frames = floor_divide(step.input().shape[1] - length, hop) + 1
+    frames = frame_count(step.input().shape[1], length, hop)
     bins = floor_divide(length, 2) + 1 if step.attribute("onesided", 1) else length
     return _per_item(step.input(), [frames, bins, Size.of(2)])
 

@@ -43,6 +43,9 @@ class Size:
     def __sub__(self, other: "Size | int") -> "Size":
         return self + Size.of(other) * -1
 
+    def __floordiv__(self, divisor: int) -> "Size":
+        return floor_divide(self, divisor)
+
     def __mul__(self, other: "Size | int") -> "Size":
         total: Counter[_Product] = Counter()
         for (first, a), (second, b) in itertools.product(self.terms, Size.of(other).terms):

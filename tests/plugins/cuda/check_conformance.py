@@ -15,7 +15,7 @@ from blockwave.plugins.cuda._tiled import Tiled
 from tests.plugins import conformance
 from tests.plugins.cuda.rig import ON_GPU, Forcing, Node
 
-# A kernel that fails its trial is only a warning to a user.
+# A kernel that fails its check is only a warning to a user.
 pytestmark = pytest.mark.filterwarnings("error:FftConv uses")
 
 HALVES = [np.float16]

@@ -179,7 +179,7 @@ def test_copy_offsets_have_64_bits(huge):
 
 @dtypes
 @pytest.mark.parametrize(("x", "w"), [((1, 1, 30, 30), (1, 1, 9, 9)), ((1, 2, 5), (1, 2, 5))])
-def test_every_candidate_passes_its_trial(x, w, dtype):
+def test_every_candidate_passes_its_check(x, w, dtype):
     timed = []
 
     def stopwatch(call, device):

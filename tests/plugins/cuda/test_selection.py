@@ -67,7 +67,7 @@ def test_rival_must_be_faster_in_a_graph_and_no_slower_outside_one(host, device,
     assert Race((host, device)).run() == winner
 
 
-def test_trials_are_held_once_for_a_class_of_shape():
+def test_autotuning_runs_once_for_a_class_of_shape():
     race = Race()
     for length in (100, 100, 120, 70):
         assert race.run(length) == race.run(length, convolver=race.new_convolver()) == "rival"
@@ -77,7 +77,7 @@ def test_trials_are_held_once_for_a_class_of_shape():
     assert race.timed == 6
 
 
-def test_trials_use_scratch_tensors_and_leave_the_random_state():
+def test_autotuning_uses_scratch_tensors_and_leaves_the_random_state():
     race, state = Race((2, 2)), torch.get_rng_state()
     race.selector.choose(problem((1, 1, 500), (1, 1, 9)))
     assert torch.equal(torch.get_rng_state(), state)
@@ -119,12 +119,12 @@ def test_rival_that_ran_out_of_memory_is_tried_on_other_shapes():
     assert race.run(100) == "rival"
 
 
-def test_no_room_for_a_trial_leaves_cufft():
+def test_no_room_to_autotune_leaves_cufft():
     with pytest.warns(RuntimeWarning, match="nothing else could be tried"):
         assert Race().selector.choose(problem((1 << 50, 1, 100), (1, 1, 9))).method == "cuFFT"
 
 
-def test_capture_holds_no_trial_and_settles_nothing(monkeypatch):
+def test_capture_does_not_autotune_and_settles_nothing(monkeypatch):
     race = Race()
     race.run(100)
     with monkeypatch.context() as patch:
@@ -133,7 +133,7 @@ def test_capture_holds_no_trial_and_settles_nothing(monkeypatch):
     assert race.run(1000) == "rival"
 
 
-def test_threads_share_one_trial():
+def test_threads_autotune_once():
     race, shape = Race(), problem((1, 1, 50_000), (1, 1, 9))
     threads = [threading.Thread(target=race.selector.choose, args=(shape,)) for _ in range(4)]
     for thread in threads:
