@@ -154,11 +154,14 @@ def asker_of(frame: FrameType) -> Asker:
     function = next(code for code in callers if code.co_name != "_special_op_to_decompose_cia")  # a mere wrapper
     if _LAYOUT_FILES.search(function.co_filename) and function.co_name in _LAYOUT_FUNCTIONS:
         return Asker.LAYOUT_CODE
+    inside_torch = list(itertools.takewhile(lambda code: "/torch/" in code.co_filename, callers))
+    # This runs `copy` and `slice_scatter`, whose C++ asks whether the target's elements overlap in memory.
+    if any(code.co_name == "multi_device_op_default" for code in inside_torch):
+        return Asker.LAYOUT_CODE
     # Python asks through SymBool, and ATen's C++ asks the node itself.
     if passing and passing[-1].f_code.co_filename.endswith("sym_node.py"):
         return Asker.SHAPE_CODE
     # A fake tensor's dispatch computes shapes and strides, and adds nothing to the graph.
-    inside_torch = itertools.takewhile(lambda code: "/torch/" in code.co_filename, callers)
     is_fake_dispatch = any(code.co_filename.endswith("_subclasses/fake_tensor.py") for code in inside_torch)
     return Asker.SHAPE_CODE if is_fake_dispatch else Asker.OTHER
 
