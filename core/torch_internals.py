@@ -19,6 +19,7 @@ from unittest.mock import patch
 import sympy
 import torch
 from torch import fx
+from torch._ops import OpOverload, OpOverloadPacket
 from torch.export import ExportedProgram
 from torch.fx.experimental.symbolic_shapes import (
     GuardOnDataDependentSymNode,
@@ -39,6 +40,8 @@ __all__ = [
     "FloorDiv",
     "GuardOnDataDependentSymNode",
     "Mod",
+    "OpOverload",
+    "OpOverloadPacket",
     "TorchDispatchMode",
     "has_free_unbacked_symbols",
     "is_concrete_int",

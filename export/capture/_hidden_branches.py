@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from blockwave.torch_internals import has_free_unbacked_symbols, tree_leaves
+from blockwave.torch_internals import OpOverload, OpOverloadPacket, has_free_unbacked_symbols, tree_leaves
 
 _SQUEEZES = ("squeeze", "squeeze_", "squeeze_copy")
 
@@ -35,5 +35,5 @@ def _squeezed_sizes_are_one(func: Any, operands: Sequence[Any]) -> list[Any]:
 
 def _flags_from_sizes(func: Any, operands: Sequence[Any]) -> list[Any]:
     """An operator in `torch.ops` takes a comparison of sizes for a flag, and decides it in C++."""
-    is_operator = hasattr(func, "overloadpacket") or hasattr(func, "overloads")
+    is_operator = isinstance(func, (OpOverload, OpOverloadPacket))
     return [operand for operand in operands if isinstance(operand, torch.SymBool)] if is_operator else []

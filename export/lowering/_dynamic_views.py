@@ -19,12 +19,6 @@ def _split(x: Tensor, split_size: int, dim: int = 0) -> list[Tensor]:
     return list(x.split_with_sizes([piece.shape[dim] for piece in pieces], dim))
 
 
-def _chunk(x: Tensor, chunks: int, dim: int = 0) -> list[Tensor]:
-    if is_concrete_int(x.shape[dim]):
-        return list(x.chunk(chunks, dim))
-    return _split(x, (x.shape[dim] + chunks - 1) // chunks, dim)
-
-
 def _squeeze(x: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
     """PyTorch would keep a dynamic axis of size 1, and ONNX would drop one that is 1 only at run time."""
     asked = range(x.ndim) if dim is None else [dim] if isinstance(dim, int) else dim
@@ -36,8 +30,7 @@ def _squeeze(x: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
 
 
 VIEW_RULES: dict[Any, Callable[..., Any]] = {
-    aten.split.Tensor: _split,
-    aten.chunk.default: _chunk,
+    aten.split.Tensor: _split,  # also what `chunk` becomes
     aten.squeeze.default: _squeeze,
     aten.squeeze.dim: _squeeze,
     aten.squeeze.dims: _squeeze,

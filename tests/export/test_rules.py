@@ -244,6 +244,15 @@ OTHER_RULES = {
     "slices": lambda v: (v.wild[:, 3:1], v.wild[:, -99:99:2], v.wild.narrow(1, -2, 2)),
     "views": lambda v: (v.wild.view(-1, 4), v.wild.mT.reshape(-1), v.wild[:, :0].reshape(0, 3)),
     "pending negation": lambda v: (v.z.conj().imag + 1, aten.resolve_neg(v.z.conj().imag)),
+    "pieces": lambda v: (*v.wild.split(2, 1), *v.wild.chunk(4, -1)),
+    "squeezes": lambda v: [(one := v.wild[:1, :, :1]).squeeze(), one.squeeze(-1), one.squeeze((0, 1))],
+    "linear 1d": lambda v: functional.interpolate(v.image[0], scale_factor=0.7, mode="linear"),
+    "linear 3d": lambda v: functional.interpolate(v.image[None], scale_factor=2.3, mode="trilinear"),
+    "smooth 2d": lambda v: [
+        functional.interpolate(v.image, scale_factor=0.7, mode=mode, antialias=antialias)
+        for mode in ("bilinear", "bicubic")
+        for antialias in (False, True)
+    ],
     "nearest 1d": lambda v: functional.interpolate(v.b[None, None, :14], 46),
     "nearest 2d": lambda v: functional.interpolate(v.image, scale_factor=0.7),
     "nearest 3d": lambda v: functional.interpolate(v.image[None], (6, 7, 5)),
@@ -272,7 +281,8 @@ def test_sign_of_zero_decides_an_angle(onnx_path, applied):
 def test_every_other_rule(onnx_path, applied):
     angles = {name: SIGNS_OF_ZERO[name] for name in ("atan2", "arctan2 of integers")}
     assert mismatches(onnx_path, OTHER_RULES | angles, atol=4e-6) == {}
-    assert set(_rules.RULES) - applied <= {aten.resolve_neg.default}  # PyTorch may resolve it before the graph is made
+    # PyTorch may resolve the first before the graph is made. The second is a constant, unless its length is dynamic.
+    assert set(_rules.RULES) - applied <= {aten.resolve_neg.default, aten.arange.start_step}
 
 
 @needs_tensorrt

@@ -3,7 +3,8 @@
 import pytest
 
 from blockwave.export import _export
-from blockwave.export.lowering import _pairs
+from blockwave.export.lowering import _complex_rules
+from blockwave.torch_internals import LAZY_CONJUGATE
 from fuzz import models
 from fuzz.random_models import RandomModel
 
@@ -22,8 +23,7 @@ def only_model(monkeypatch, line):
 
 def test_wrong_rule_is_found(monkeypatch):
     only_model(monkeypatch, "x = torch.complex(x, x).conj() * 1j")
-    monkeypatch.setattr(_pairs.Pair, "conj", lambda self: self)
-    monkeypatch.setattr(_pairs, "_subtract", _pairs._add)
+    monkeypatch.setitem(_complex_rules.COMPLEX_RULES, LAZY_CONJUGATE, lambda op, x: x)
     assert models.fuzz(iter([0]), minutes=1)["blockwave runs WRONG"]
 
 
