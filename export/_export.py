@@ -107,7 +107,7 @@ def export(
                 _LOG.info("left the %s", reason)
             if portable:
                 lower_operators(graph, usual_sizes(sizes.axes))
-            add_size_checks(graph, sizes.graph_conditions)
+            add_size_checks(graph, sizes.graph_conditions, sizes.places)
 
             proto = ir.to_proto(graph)
             add_definitions(proto)

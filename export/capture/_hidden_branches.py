@@ -1,26 +1,77 @@
 """Makes the trace record the model's branches on sizes that are hidden inside a call of PyTorch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from blockwave.torch_internals import OpOverload, OpOverloadPacket, has_free_unbacked_symbols, tree_leaves
+from blockwave.torch_internals import (
+    OpOverload,
+    OpOverloadPacket,
+    has_free_unbacked_symbols,
+    statically_known_true,
+    tree_leaves,
+    tree_map,
+)
 
 _SQUEEZES = ("squeeze", "squeeze_", "squeeze_copy")
+_RESHAPES = (Tensor.view, Tensor.reshape, torch.reshape)
+
+
+@dataclass(frozen=True)
+class _OpenSqueeze:
+    """A squeeze whose rank nothing has looked at yet. `result` is held so that its id is not used again."""
+
+    source: Tensor
+    result: Tensor
+    ask_and_repeat: Callable[[], Tensor]
 
 
 class HiddenBranchesMode(TorchFunctionMode):
-    """Asks each such question before the call, as the model would, so that it is not taken for PyTorch's own."""
+    """Asks each such question as the model would, so that it is not taken for PyTorch's own.
+
+    A squeeze that is only reshaped gives the same at any rank. So its question waits for another use of the result.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._open: dict[int, _OpenSqueeze] = {}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if self._open:
+            if func in _RESHAPES and args and id(args[0]) in self._open and _are_sizes(args[1:], kwargs):
+                args = (self._open[id(args[0])].source, *args[1:])
+            args, kwargs = tree_map(self.settled, (args, kwargs))
         operands = tree_leaves((args, kwargs))
-        for question in _squeezed_sizes_are_one(func, operands) + _flags_from_sizes(func, operands):
-            if not has_free_unbacked_symbols(question):
+        questions = _squeezed_sizes_are_one(func, operands) + _flags_from_sizes(func, operands)
+        questions = [question for question in questions if not has_free_unbacked_symbols(question)]
+
+        def ask_and_call() -> Any:
+            for question in questions:
                 bool(question)
-        return func(*args, **(kwargs or {}))
+            return func(*args, **(kwargs or {}))
+
+        if func is Tensor.is_contiguous and not kwargs:
+            _ask_if_contiguous(args[0])
+        can_wait = func in (Tensor.squeeze, torch.squeeze) and not torch.compiler.is_dynamo_compiling()
+        if not (can_wait and any(isinstance(question, torch.SymBool) for question in questions)):
+            return ask_and_call()
+        result = func(*args, **(kwargs or {}))
+        source = next(operand for operand in operands if isinstance(operand, Tensor))
+        self._open[id(result)] = _OpenSqueeze(source, result, ask_and_call)
+        return result
+
+    def settled(self, value: Any) -> Any:
+        """`value`, with the rank that it has in the example. Each of the model's outputs must go through this."""
+        return self._open[id(value)].ask_and_repeat() if id(value) in self._open else value
+
+
+def _are_sizes(args: Any, kwargs: Any) -> bool:
+    """`view` also takes a dtype, and then keeps the rank."""
+    return not any(isinstance(leaf, torch.dtype) for leaf in tree_leaves((args, kwargs)))
 
 
 def _squeezed_sizes_are_one(func: Any, operands: Sequence[Any]) -> list[Any]:
@@ -37,3 +88,14 @@ def _flags_from_sizes(func: Any, operands: Sequence[Any]) -> list[Any]:
     """An operator in `torch.ops` takes a comparison of sizes for a flag, and decides it in C++."""
     is_operator = isinstance(func, (OpOverload, OpOverloadPacket))
     return [operand for operand in operands if isinstance(operand, torch.SymBool)] if is_operator else []
+
+
+def _ask_if_contiguous(x: Tensor) -> None:
+    """The stride of an axis of size 1 does not count, so a transposed tensor can be contiguous at some sizes."""
+    if has_free_unbacked_symbols(x) or x.is_contiguous():
+        return
+    dense = 1
+    for size, stride in reversed(list(zip(x.shape, x.stride(), strict=True))):
+        if not statically_known_true(stride == dense) and size != 1:
+            return
+        dense *= size

@@ -58,10 +58,10 @@ def capture(
     changed: list[str] = []
 
     def run(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
-        with HiddenBranchesMode(), SpectralMode(precision) as mode:
+        with (branches := HiddenBranchesMode()), SpectralMode(precision) as mode:
             outputs = call.run(model, tensors)
         paths[:] = outputs
-        return list(map(mode.narrowed, outputs.values()))
+        return [mode.narrowed(branches.settled(output)) for output in outputs.values()]
 
     def run_once(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
         before = Attributes(model)

@@ -24,6 +24,7 @@ from blockwave.export.lowering._refusals import refuse_mistranslated
 from blockwave.export.lowering._rule_calls import apply_rule
 from blockwave.export.lowering._rules import RULES
 from blockwave.export.lowering._signed_zeros import nodes_whose_zero_signs_matter, signed_rule_for
+from blockwave.export.lowering._small_sigmoids import accurate_sigmoid, sigmoids_whose_digits_matter
 from blockwave.export.shapes import replaying, usual_size
 from blockwave.ops import DOMAIN
 from blockwave.torch_internals import ASSERT_SCALAR, ASSERT_TENSOR_METADATA, has_free_unbacked_symbols
@@ -37,6 +38,7 @@ class _Replay(fx.Interpreter):
         super().__init__(module)
         self.extra_traceback = False
         self._marked = marked
+        self._small_sigmoids = sigmoids_whose_digits_matter(module.graph)
         self._signed = nodes_whose_zero_signs_matter(module.graph)
 
     def run_node(self, node: fx.Node) -> Any:
@@ -59,6 +61,8 @@ class _Replay(fx.Interpreter):
         if op is ASSERT_SCALAR and not has_free_unbacked_symbols(args[0]):
             return None
         refuse_mistranslated(node)
+        if node in self._small_sigmoids and not touches_complex(node):
+            return accurate_sigmoid(*args)
         if node in self._signed and (rule := signed_rule_for(node)):
             return apply_rule(functools.partial(rule, op), op, args, kwargs)
         if op is operator.getitem or op is TRANSFORM_OP or not touches_complex(node):

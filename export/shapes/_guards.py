@@ -50,11 +50,25 @@ class Guard:
 def guards_of(size: torch.SymInt, log: GuardLog, symbols: Mapping[Any, Any]) -> list[Guard]:
     """The guards of the trace that made `size`, rewritten by `symbols`. Those on values in tensors are left out."""
     return [
-        Guard(part, log.places.get(guard, "")).renamed(symbols)
+        Guard(_without_common_factor(part), log.places.get(guard, "")).renamed(symbols)
         for guard in recorded_guards(size)
         for part in sympy.And.make_args(with_known_sizes(guard, size))
         if part.free_symbols <= set(symbols)
     ]
+
+
+def _without_common_factor(guard: Any) -> Any:
+    """A reshape asks whether b * n equals b * m, or divides by it. Sizes are positive, so that does not depend on b."""
+    if not isinstance(guard, sympy.Eq | sympy.Ne):
+        return guard
+    is_divisibility = guard.rhs == 0 and _OPERATORS.get(type(guard.lhs).__name__) == "%"
+    first, second = guard.lhs.args if is_divisibility else guard.args
+    factors = [set(sympy.Mul.make_args(side)) for side in (first, second) if side != 0]
+    shared = sympy.Mul(*(term for term in set.intersection(*factors) if term.is_Symbol)) if factors else 1
+    if shared == 1:
+        return guard
+    sides = first / shared, second / shared
+    return guard.func(guard.lhs.func(*sides), 0) if is_divisibility else guard.func(*sides)
 
 
 def place_that_solved(size: Any, log: GuardLog) -> str:

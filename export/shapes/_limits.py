@@ -42,6 +42,8 @@ class ValidSizes:
     dropped_conditions: list[Expression]
     # All that the graph must check for itself, in any runtime.
     graph_conditions: list[Expression]
+    # An input and an axis of it, by their numbers, for each name.
+    places: dict[str, tuple[int, int]]
     # A sentence for each axis that takes fewer sizes than were asked for.
     narrowings: list[str]
     # The caller's name for each of the exporter's.
@@ -105,6 +107,7 @@ class Limits:
             conditions=conditions,
             dropped_conditions=sorted(map(to_expression, dropped), key=str),
             graph_conditions=[*_needed_bounds(axes, [g for g in guards if g not in unexpressed]), *conditions],
+            places={symbol.name: (request.input, request.axis) for request, symbol in reversed(self._symbols.items())},
             narrowings=_describe_narrowings(asked, axes, limiting),
             exporter_names=_exporter_names(lowered, symbols, axes),
         )

@@ -120,6 +120,7 @@ SENSITIVE = {
     "tiny epsilon, written out": ("Div", "s = Mul(c, c) m = ReduceMean(s, i1) t = Mul(tiny, tiny) e = Add(m, t) r = Sqrt(e) y = Div(c, r)"),
     "unit vectors": ("Max", "n = ReduceL2(c, i1) m = Max(n, tiny) y = Div(c, m)"),
     "norm with no bias": ("LayerNormalization", f"d = Add(c, c) t = {LAST}(d) y = LayerNormalization<epsilon = 1e-6>(t, ones)"),
+    "norm of a crop": ("InstanceNormalization", "a = Constant<value_ints = [45, 45]>() b = Constant<value_ints = [55, 55]>() i = Constant<value_ints = [2, 3]>() d = Mul(c, hundred) s = Slice(d, a, b, i) y = InstanceNormalization(s, ones, bias)"),
     "two norms with no bias": ("LayerNormalization", f"t = {LAST}(c) n = LayerNormalization(t, ones) y = LayerNormalization(n, ones)"),
     "strongest channel": ("ArgMax", "i = ArgMax<axis = 1>(c) y = Cast<to = 1>(i)"),
     "top channel": ("TopK", "v, i = TopK<axis = 1>(c, i1) y = Cast<to = 1>(i)"),

@@ -10,7 +10,7 @@ from torch import nn
 from torch.export import Dim
 from torch.nn import functional
 
-from blockwave import InputError
+from blockwave import BlockwaveError, InputError
 from blockwave.export import export
 from blockwave.runtime import build_engine, load
 from blockwave.runtime.backends import Manifest
@@ -173,3 +173,47 @@ def test_engines_profile_is_checked(onnx_path):
         build_engine(onnx_path, engine)
     axes = Manifest.read(engine).signature.axes
     assert [(axis.minimum, axis.maximum) for axis in axes.values()] == [(1, 39), (2, 40)]
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_slice_assignment_and_a_reshaped_squeeze_keep_every_batch(onnx_path, batch):
+    def head(x):
+        y = x.clone()
+        y[..., :2] = x[..., :2].sigmoid()
+        return y.mean(-1, keepdim=True).squeeze().view(x.shape[0], -1)
+
+    export(Function(head), (torch.randn(batch, 4, 6),), onnx_path, ({0: "b"},))
+    for size in (1, 3):
+        assert_right(onnx_path, Function(head), (size, 4, 6))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.squeeze(),
+        lambda x: (y := x.squeeze()).reshape(-1) * y.ndim,
+        lambda x: x * 2 if x.t().is_contiguous() else x,
+    ],
+)
+def test_rank_or_layout_that_the_model_sees_is_a_condition(onnx_path, function):
+    with pytest.warns(UserWarning, match="b != 1"):
+        export(Function(function), (torch.randn(3, 5),), onnx_path, ({0: "b"},))
+    assert_refused_everywhere(onnx_path, (1, 5))
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_two_names_for_axes_that_the_model_ties(onnx_path, copies):
+    model, x, k = Binary(lambda x, k: torch.cat([x] * copies) + k), torch.randn(5, 8), torch.randn(5 * copies, 8)
+    export(model, (x[:3], k[: 3 * copies]), onnx_path, ({0: "n"}, {0: "m"}))
+    assert_close(load(onnx_path).run(x, k)[0], model(x, k))
+    with pytest.raises(BlockwaveError):
+        load(onnx_path).run(x, k[:1])
+
+
+def test_windows_put_no_condition_on_the_batch(onnx_path):
+    def windows(x):
+        b, h, w = x.shape
+        return x.reshape(b, h // 4, 4, w // 4, 4).transpose(2, 3).reshape(-1, 16).view(b, h // 4, w // 4, 4, -1)
+
+    export(Function(windows), (torch.randn(2, 16, 12),), onnx_path, ({0: "b", 1: "h", 2: "w"},))
+    assert "'b'" not in str(origin_of(load(onnx_path)).signature.conditions)

@@ -230,3 +230,13 @@ def test_random_draws_stay_apart_and_fresh(onnx_path):
     first, second = session.run(x), session.run(x)
     assert abs(first[0].mean() - 0.25) < 0.1
     assert len({draw.tobytes() for draw in map(np.asarray, [*first, *second])}) == 12
+
+
+def test_small_sigmoid_keeps_its_digits_where_they_show(onnx_path):
+    def outputs(x):
+        return x.sigmoid().log(), ((x * 1.1).sigmoid() + 1e-8).log(), functional.normalize((x - 30).sigmoid(), 1, 0, 0)
+
+    model, x = Function(outputs), torch.linspace(-17, 5, 64)
+    export(model, (x,), onnx_path)
+    for found, expected in zip(load(onnx_path).run(x), model(x), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-4)

@@ -29,7 +29,7 @@ def test_wrong_rule_is_found(monkeypatch):
 
 def test_condition_that_the_graph_lacks_is_found(monkeypatch):
     only_model(monkeypatch, "x = -x if n % 2 else x")
-    monkeypatch.setattr(_export, "add_size_checks", lambda graph, conditions: None)
+    monkeypatch.setattr(_export, "add_size_checks", lambda *args: None)
     counts = models.fuzz(iter(range(3)), minutes=1)
     assert counts["stock runs WRONG"]
     assert not counts["blockwave runs WRONG"]

@@ -7,7 +7,7 @@ larger one where they do not. That cannot be optimized away, and it copies nothi
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,9 +25,15 @@ _ARITHMETIC = {"+": "Add", "*": "Mul", "min": "Min", "max": "Max", "abs": "Abs"}
 _ROUNDINGS = {"floor": "Floor", "ceil": "Ceil", "round": "Round", "trunc": "Identity"}
 
 
-def add_size_checks(model: ir.Model, conditions: Sequence[Expression]) -> None:
-    """Requires that the inputs' axes have the conditions' names. Axes that share a name must also be equal."""
-    writer = _ConditionWriter(model)
+def add_size_checks(
+    model: ir.Model, conditions: Sequence[Expression], places: Mapping[str, tuple[int, int]] | None = None
+) -> None:
+    """Axes that share a name must also be equal.
+
+    `places` gives the input and the axis for a name in `conditions` that the inputs' shapes lack, as they do where the
+    model has made two axes one.
+    """
+    writer = _ConditionWriter(model, places or {})
     checked = next((value for value in model.graph.inputs if value.uses() and value.shape), None)
     verdicts = [*map(writer.value_of_expression, conditions), *writer.equalities()]
     if checked is None or checked.shape is None or not verdicts:
@@ -67,14 +73,16 @@ class _Term:
 
 
 class _ConditionWriter(NodeWriter):
-    def __init__(self, model: ir.Model) -> None:
+    def __init__(self, model: ir.Model, places: Mapping[str, tuple[int, int]]) -> None:
         super().__init__(ConstantPool(model))
         self._places: dict[str, list[tuple[ir.Value, int]]] = defaultdict(list)
         for value in model.graph.inputs:
             for axis, size in enumerate(value.shape or ()):
                 if not isinstance(size, int):
                     self._places[str(size.value)].append((value, axis))
-        self.repeated_axes = [name for name, places in self._places.items() if len(places) > 1]
+        for name, (index, axis) in places.items():
+            self._places.setdefault(name, [(model.graph.inputs[index], axis)])
+        self.repeated_axes = [name for name, found in self._places.items() if len(found) > 1]
 
     def equalities(self) -> list[_Term]:
         pairs = [pair for places in self._places.values() for pair in itertools.pairwise(places)]

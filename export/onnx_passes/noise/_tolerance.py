@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from blockwave.export.onnx_passes.noise._patterns import producer, scalar
+from blockwave.export.onnx_passes.noise._patterns import producer, scalar, stored
 from blockwave.export.onnx_passes.noise._quantities import Effect, beyond_ordinary
 from blockwave.export.onnx_passes.noise._signals import survey
 from blockwave.graph.editing import graphs_of, is_standard
@@ -17,6 +17,10 @@ _MOST_LEVEL = 100
 _MOST_LEVEL_BESIDE_THRESHOLD = 4000
 # Just under the usual 1e-6, which float32 rounds down.
 _LEAST_EPSILON = 0.99e-6
+_CUTTING = (
+    "Flatten", "Gather", "GatherElements", "GatherND", "GridSample", "SpaceToDepth", "Slice", "Split",
+    "SplitToSequence", "Squeeze", "Transpose", "Trilu", "Unsqueeze", "Where",
+)  # fmt: skip
 _KINKS = ("Abs", "Clip", "LeakyRelu", "Max", "Min", "PRelu", "Relu")
 
 
@@ -30,10 +34,14 @@ class Obstacle:
 
 @dataclass(frozen=True)
 class _Noise:
-    """`is_alone` says that nothing has been added to the convolution's result, so that only its own size matters."""
+    """`is_alone` says that nothing has been added to the convolution's result, so that only its own size matters.
+
+    `in_whole_planes` says that no plane has been cut up since, so that none is silent while the noise is not.
+    """
 
     level: float
     is_alone: bool = False
+    in_whole_planes: bool = False
 
 
 _States = dict[ir.Value | None, _Noise | Obstacle]
@@ -53,7 +61,7 @@ class NoiseAnalysis:
         data, gain = effect.gains[0]
         size = self._signals[data].size
         level = gain * (beyond_ordinary(size) if effect.is_learned else size)
-        states: _States = {conv.outputs[0]: _Noise(level, is_alone=not effect.shifts)}
+        states: _States = {conv.outputs[0]: _Noise(level, is_alone=not effect.shifts, in_whole_planes=True)}
         self._follow(self._graph, states)
         return _first_obstacle([states.get(value) for value in self._graph.outputs])
 
@@ -114,6 +122,7 @@ class NoiseAnalysis:
         noise = _Noise(
             math.hypot(*(level * gain for level, gain in levels if level and gain)),
             is_alone=all(source.is_alone for source, _ in sources) and not effect.shifts,
+            in_whole_planes=all(source.in_whole_planes for source, _ in sources) and not _may_cut_planes(node),
         )
         if effect.has_own_scale and not noise.is_alone and not self._is_small(node, noise):
             return Obstacle(node, "could magnify it")
@@ -142,9 +151,22 @@ class NoiseAnalysis:
         if epsilon < _LEAST_EPSILON and (signal.can_be_silent or not signal.is_statistic):
             return Obstacle(node, f"could magnify it, with an epsilon of {epsilon:.2g}")
         level = max(1, noise.level)
-        if signal.can_be_silent and not effect.across_space and not signal.is_statistic:
+        if signal.can_be_silent and not (effect.across_space and noise.in_whole_planes) and not signal.is_statistic:
             level = max(level, noise.level / math.sqrt(epsilon))
-        return Obstacle(node, "could magnify it") if level > _MOST_LEVEL else _Noise(beyond_ordinary(level) * gain)
+        if level > _MOST_LEVEL:
+            return Obstacle(node, "could magnify it")
+        return _Noise(beyond_ordinary(level) * gain, in_whole_planes=noise.in_whole_planes)
+
+
+def _may_cut_planes(node: ir.Node) -> bool:
+    if node.op_type != "Reshape":
+        return node.op_type in _CUTTING
+    # Exporters write a group norm as an instance norm between two reshapes, the first to (0, groups, -1).
+    shape, source = stored(node.inputs[1]), node.inputs[0]
+    channels = source.shape[1] if source and source.shape and len(source.shape) > 1 else None
+    if shape is not None and len(shape) == 3 and shape[0] == 0 and shape[2] == -1 and isinstance(channels, int):
+        return bool(shape[1] <= 0 or channels % shape[1])
+    return producer(source, "InstanceNormalization") is None
 
 
 def _first_obstacle(states: Sequence[_Noise | Obstacle | None]) -> Obstacle | None:
