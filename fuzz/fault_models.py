@@ -26,12 +26,16 @@ class Composed(nn.Module):
 
 @dataclass(frozen=True)
 class Subject:
-    """`axes` of every input may be dynamic. `in_half` says whether the values fit float16."""
+    """`axes` of every input may be dynamic. `in_half` says whether the values fit float16.
+
+    In a spectrum, any sound FFT may leave its usual noise in every bin, even in one that happens to be exact here.
+    """
 
     model: nn.Module
     inputs: list[Tensor]
     axes: tuple[int, ...] = (0,)
     in_half: bool = True
+    is_spectrum: bool = False
 
 
 def masked_logits(random: Random) -> Subject:
@@ -135,7 +139,7 @@ def spectrum_of_image(random: Random) -> Subject:
     """One huge bin beside many small ones."""
     after = random.choice([torch.view_as_real, torch.abs, lambda z: z.abs().log1p()])
     x = functional.interpolate(torch.rand(2, 1, 4, 4), (24, 30), mode="bilinear") + 0.02 * torch.randn(2, 1, 24, 30)
-    return Subject(Composed(lambda x: after(torch.fft.rfft2(x))), [x], (0, 3))
+    return Subject(Composed(lambda x: after(torch.fft.rfft2(x))), [x], (0, 3), is_spectrum=True)
 
 
 def spectral_filter(random: Random) -> Subject:

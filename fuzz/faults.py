@@ -71,7 +71,7 @@ class Export:
         torch.manual_seed(random.getrandbits(32))
         family = FAMILIES[(seed + number) % len(FAMILIES)]
         subject = family(random)
-        self.model = subject.model.eval()
+        self.model, self.is_spectrum = subject.model.eval(), subject.is_spectrum
         self.dtype = "float16" if subject.in_half and random.random() < 0.5 else "float32"
         self.name, self.args = f"{family.__name__} in {self.dtype}", (subject.inputs,)
 
@@ -115,7 +115,8 @@ class Export:
             moves.append([factor * np.abs(found - right) for found, right in pairs])
             pairs = zip(self.in_float64(inputs, noise=factor / 2**self.digits), truth, strict=True)
             moves.append([np.abs(found - right) for found, right in pairs])
-        return [np.max(of_output, axis=0) for of_output in zip(*moves, strict=True)]
+        largest = [np.max(of_output, axis=0) for of_output in zip(*moves, strict=True)]
+        return [np.maximum(moved, np.median(moved)) for moved in largest] if self.is_spectrum else largest
 
     def effect(self, faulty: Arrays, inputs: Arrays) -> float:
         """The greatest move of a number, over its threshold. A label is judged by the numbers that it comes from."""

@@ -62,7 +62,9 @@ def truth_and_allowance(model: RandomModel, x: Tensor) -> tuple[Tensor, Tensor] 
         model.noise = 0.0
     if not truth.numel() or not spread.isfinite().all():
         return None
-    return truth, 10 * spread + _RELATIVE_TOLERANCE * truth.abs().max() + 1e-30
+    # A result that is silent throughout has no scale of its own, and a convolution by FFT leaves faint noise in it.
+    floor = _RELATIVE_TOLERANCE * truth.abs().max() if truth.any() else _NOISE * x.abs().max()
+    return truth, 10 * spread + floor + 1e-30
 
 
 def judge(run: Callable[[], np.ndarray], truth: Tensor, allowance: Tensor) -> str:

@@ -59,6 +59,8 @@ def guards_of(size: torch.SymInt, log: GuardLog, symbols: Mapping[Any, Any]) -> 
 
 def _without_common_factor(guard: Any) -> Any:
     """A reshape asks whether b * n equals b * m, or divides by it. Sizes are positive, so that does not depend on b."""
+    if isinstance(guard, sympy.Or):
+        return sympy.Or(*map(_without_common_factor, guard.args))
     if not isinstance(guard, sympy.Eq | sympy.Ne):
         return guard
     is_divisibility = guard.rhs == 0 and _OPERATORS.get(type(guard.lhs).__name__) == "%"
