@@ -27,6 +27,7 @@ class Allowance:
         # A larger move may be a jump across a discontinuity, and a multiple of a jump would allow anything.
         self.largest_noise = precision.tolerance * self.peak
         self._slight = self.peak * _SLIGHT_SHARE
+        self._not_blown_up = max(PEAK_ALLOWANCE * self.largest_noise, self._slight)
         self._squares, self._count, self._counted = np.zeros(groups.values.shape), 0, 0
         if precision.chosen == 0:
             self.limits = np.zeros(groups.values.shape)
@@ -43,11 +44,7 @@ class Allowance:
         if self._count == self._counted:
             return
         self._counted = self._count
-        limits = self._limits_for(np.sqrt(self._squares / self._count))
-        if self._precision.dtype == "float32":  # in half precision, storing a result costs more than any kernel
-            usual = self._precision.tolerance / GROUP_SHARE * self._groups.variation
-            self._raise_to(np.minimum(_MOST_FOR_OTHER_KERNELS * limits, usual))
-        self._raise_to(limits)
+        self._raise_to(self._for_any_kernel(self._limits_for(np.sqrt(self._squares / self._count))))
 
     def allow_own_rounding(self, moves: np.ndarray) -> None:
         """`moves` is the distance between the reference's float32 and float64 results."""
@@ -55,7 +52,12 @@ class Allowance:
 
     def allow_other_algorithms(self, moves: np.ndarray) -> None:
         """The reference does not have this noise. So it is allowed only where the model does not blow it up."""
-        self._raise_to(np.minimum(self._limits_for(moves), max(PEAK_ALLOWANCE * self.largest_noise, self._slight)))
+        self._raise_to(np.minimum(self._limits_for(moves), self._not_blown_up))
+
+    def allow_approximations(self, moves: np.ndarray) -> None:
+        """Nor does it have this. The error is relative to 1, so an output that is tiny throughout may still show it."""
+        limits = self._for_any_kernel(MARGIN * np.maximum(moves, self._groups.typical(moves)))
+        self._raise_to(np.minimum(limits, max(self._not_blown_up, self._precision.tolerance)))
 
     def allow_tolerance(self, tolerance: float) -> None:
         by_channel = _CHANNEL_ALLOWANCE * self._groups.scale
@@ -65,6 +67,12 @@ class Allowance:
         # What most of a band shows is noise rather than a jump, even if it is rather large.
         typical = np.minimum(self._groups.typical(moves), max(self.largest_noise, self._slight))
         return np.asarray(MARGIN * np.maximum(np.minimum(moves, self.largest_noise), typical))
+
+    def _for_any_kernel(self, limits: np.ndarray) -> np.ndarray:
+        if self._precision.dtype != "float32":  # in half precision, storing a result costs more than any kernel
+            return limits
+        usual = self._precision.tolerance / GROUP_SHARE * self._groups.variation
+        return np.asarray(np.maximum(limits, np.minimum(_MOST_FOR_OTHER_KERNELS * limits, usual)))
 
     def _raise_to(self, limits: np.ndarray) -> None:
         np.maximum(self.limits, limits, out=self.limits)

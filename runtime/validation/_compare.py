@@ -22,7 +22,7 @@ _AMPLIFIED_GAIN = 64
 # With this many elements unexplained after eight probes, and no progress, more probes would only cost memory.
 _HOPELESS = 1 << 16
 # Places in the list of steps.
-_FLOAT64_STEP, _LAST_QUICK_STEP = 2, 6
+_FLOAT64_STEP, _LAST_QUICK_STEP = 2, 8
 
 # By the index of the output.
 Differences = dict[int, Difference]
@@ -80,6 +80,7 @@ class Comparison:
         yield self._add_other_precision
         done = 2
         while done < self.most_probes:
+            yield functools.partial(self._add_approximations, done)
             yield functools.partial(self._add_other_algorithms, done)
             yield functools.partial(self._add_probes, range(done, 2 * done))
             done *= 2
@@ -107,6 +108,13 @@ class Comparison:
         probe = Probe(self.precision, seed, other_algorithms=True)
         for difference, result in self._pair(differences, self.reference.run_with_noise(self.arrays, probe)):
             difference.add_other_algorithms(result)
+
+    def _add_approximations(self, seed: int, differences: Differences) -> None:
+        if not self.reference.sees_inside:
+            return
+        probe = Probe(self.precision, seed, approximations=True)
+        for difference, result in self._pair(differences, self.reference.run_with_noise(self.arrays, probe)):
+            difference.add_approximations(result)
 
     def _tell_jumps_from_cancellation(self, differences: Differences) -> None:
         for seed in range(3):

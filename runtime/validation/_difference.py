@@ -70,6 +70,11 @@ class Difference:
         if self._is_float:
             self._allowance.allow_other_algorithms(_finite(_distance(as_real(result), self._theirs)))
 
+    def add_approximations(self, result: np.ndarray) -> None:
+        """This is no outcome: a jump that only an approximation causes is not a discontinuity of the model."""
+        if self._is_float:
+            self._allowance.allow_approximations(_finite(_distance(as_real(result), self._theirs)))
+
     def add_amplified(self, result: np.ndarray, gain: float) -> None:
         """A move that grows with the noise is no discontinuity, however large: the result cancels there."""
         if self._is_float:

@@ -14,6 +14,7 @@ from torch import Tensor
 from blockwave.runtime.validation import _operator_kinds as kinds
 from blockwave.runtime.validation._precision import Probe
 from blockwave.runtime.validation._rounding import Rounding, is_inexact, is_whole, spread_size
+from blockwave.runtime.validation._ties import Ties
 from blockwave.torch_internals import TorchDispatchMode, tree_leaves, tree_map
 
 # The size of an operator's error, in roundings of float32.
@@ -30,7 +31,8 @@ class NoisyArithmetic(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.overflowed = False
         self._other_algorithms, self._tf32 = probe.other_algorithms, probe.precision.tf32
-        self._rounding = Rounding(probe)
+        self._only_approximations = probe.approximations
+        self._rounding, self._ties = Rounding(probe), Ties(probe.seed)
         # Export computes constants in float32 and rounds them once, so they get less noise than what the inputs affect.
         self._from_inputs = set(map(_storage, inputs))
         # Of a kernel that is transformed, it stores the taps. Rounding its spectrum would leak sound into silence.
@@ -42,6 +44,8 @@ class NoisyArithmetic(TorchDispatchMode):
             return func(*args, **kwargs)
         full_name = func.__name__.partition(".")[0]
         name, in_place = full_name.strip("_"), full_name.endswith("_")
+        if self._only_approximations:
+            return self._with_approximation(func, name, args, kwargs)
         varies = any(map(self._varies, tree_leaves((args, kwargs))))
         # What is written to must stay the same tensor.
         written, read = (args[:1], args[1:]) if in_place else ((), args)
@@ -50,7 +54,9 @@ class NoisyArithmetic(TorchDispatchMode):
             read = self._with_rounded_constants(func, name, read)
 
         adds_up = "reduce" in kwargs or (name == "index_put" and args[3:4] == (True,))
-        if name in kinds.EXACT or name in kinds.DECISIONS or (name in kinds.SCATTERS and not adds_up):
+        if name in ("sort", "topk") and "values" not in kwargs:  # `values` is their `out`
+            result = (self._ties.sort if name == "sort" else self._ties.topk)(*read, **kwargs)
+        elif name in kinds.EXACT or name in kinds.DECISIONS or (name in kinds.SCATTERS and not adds_up):
             result = func(*written, *read, **kwargs)
         elif in_place or "out" in kwargs:
             result = func(*written, *read, **kwargs)
@@ -65,6 +71,20 @@ class NoisyArithmetic(TorchDispatchMode):
                 (marks.add if applies else marks.discard)(_storage(tensor))
             self.overflowed = self.overflowed or (varies and self._rounding.overflows(tensor))
         return result
+
+    def _with_approximation(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
+        if name not in kinds.APPROXIMATED:
+            return func(*args, **kwargs)
+        size = _size_in_approximation(name, args)  # before the operand is written to
+        results = func(*args, **kwargs)
+        for result in filter(is_inexact, tree_leaves(results)):
+            result.copy_(self._approximated(name, result, size, varies=True))
+        return results
+
+    def _approximated(self, name: str, result: Tensor, size: Tensor | float, varies: bool) -> Tensor:
+        if name == "sigmoid":  # ONNX Runtime's is always in float32
+            return self._rounding.approximated(result, size, _FUNCTION, coarse=False).abs()
+        return self._rounding.approximated(result, size, _FUNCTION, varies)
 
     def _varies(self, value: Any) -> bool:
         return isinstance(value, Tensor) and _storage(value) in self._from_inputs
@@ -139,15 +159,12 @@ class NoisyArithmetic(TorchDispatchMode):
             result = rounding.absolute(result, _size_in_fft_conv(result, *args[:2]), _TRANSFORM, coarse)
         elif is_whole(result) and all(is_whole(operand) for operand in tree_leaves(args) if is_inexact(operand)):
             return result  # counts and masks are exact
-        elif name in kinds.THROUGH_ONE:
-            result = rounding.absolute(result, 1.0, _FUNCTION, varies)
-        elif name in kinds.GATES:
-            gated = args[0].chunk(2, args[1] if args[1:] else -1)[0] if name == "glu" else args[0]
-            result = rounding.absolute(result, gated.abs(), _FUNCTION, varies)
+        elif name in ("mul", "div") and _is_small_power_of_two(args[1]) and is_inexact(args[0]) and is_whole(args[0]):
+            return result  # and so are their halves
+        elif name in kinds.APPROXIMATED:
+            result = self._approximated(name, result, _size_in_approximation(name, args), varies)
         elif name in kinds.RESAMPLING:
             result = rounding.absolute(result, _size_in_resampling(result, args[0]), _ARITHMETIC)
-        elif name == "sigmoid":  # ONNX Runtime's is a polynomial plus one half, always in float32
-            result = rounding.absolute(result, 1.0, _FUNCTION).abs()
         elif name in kinds.EXPONENTIALS:
             result = rounding.near_underflow(result)
         return rounding.relative(result, roundings, varies)
@@ -159,6 +176,17 @@ def _is_pointwise(func: Any) -> bool:
 
 def _storage(tensor: Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
+
+
+def _is_small_power_of_two(value: Any) -> bool:
+    return isinstance(value, int | float) and abs(value) in {2.0**power for power in range(-7, 8)}
+
+
+def _size_in_approximation(name: str, args: Any) -> Tensor | float:
+    if name not in kinds.GATES:
+        return 1.0
+    gated: Tensor = args[0].chunk(2, args[1] if args[1:] else -1)[0] if name == "glu" else args[0]
+    return gated.abs()
 
 
 def _size_in_resampling(result: Tensor, x: Tensor) -> Tensor:

@@ -50,5 +50,7 @@ THROUGH_ONE = _names("""
 """)
 # These multiply their operand by such a value.
 GATES = _names("gelu glu hardswish mish silu")
+# ONNX Runtime's sigmoid is a polynomial plus one half, so it belongs with them.
+APPROXIMATED = THROUGH_ONE | GATES | {"sigmoid"}
 # Runtimes differ in where these underflow.
 EXPONENTIALS = _names("exp softmax safe_softmax")

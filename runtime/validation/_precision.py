@@ -41,12 +41,14 @@ class Probe:
         seed: Chooses the noise.
         gain: Multiplies it. Two probes with opposite gains land on both sides of a tie.
         other_algorithms: Also allow for convolutions by FFT, and for long sums that are added up one by one.
+        approximations: Add only the error of the runtimes' approximations of functions, at its full size.
     """
 
     precision: Precision
     seed: int
     gain: float = 1.0
     other_algorithms: bool = False
+    approximations: bool = False
 
 
 def type_info(dtype: np.dtype | str) -> Any:

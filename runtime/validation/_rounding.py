@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blockwave.runtime.validation._precision import Probe
+from blockwave.runtime.validation._precision import PEAK_ALLOWANCE, Probe
 
 _FLOAT32 = torch.finfo(torch.float32)
 _TABLE_SIZE = 1_000_003  # a prime, so that it does not repeat in step with any axis
@@ -52,6 +52,7 @@ class Rounding:
         self._type = torch.finfo(self._dtype)
         self._gain, self._tf32 = probe.gain, probe.precision.tf32
         self._random = random.Random(probe.seed)
+        self._largest_share = None if probe.approximations else PEAK_ALLOWANCE * probe.precision.tolerance
 
     def relative(self, tensor: Tensor, roundings: float, coarse: bool) -> Tensor:
         """Zeros stay as they are, with their signs."""
@@ -69,6 +70,13 @@ class Rounding:
     def absolute(self, tensor: Tensor, size: Tensor | float, roundings: float, coarse: bool = False) -> Tensor:
         noise = self._uniform(tensor) * (size * (self._level(tensor, roundings, coarse) * self._gain))
         return (tensor + noise).to(tensor.dtype)
+
+    def approximated(self, tensor: Tensor, size: Tensor | float, roundings: float, coarse: bool) -> Tensor:
+        """Like `absolute`, but an error that takes a small value's digits is no rounding, and has probes of its own."""
+        if self._largest_share is not None:
+            most = tensor.abs().float() * (self._largest_share / self._level(tensor, roundings, coarse))
+            size = most.minimum(torch.as_tensor(size).to(most))
+        return self.absolute(tensor, size, roundings, coarse)
 
     def near_underflow(self, tensor: Tensor) -> Tensor:
         if tensor.is_complex() or tensor.amin() > _FLOAT32.tiny / _FLOAT32.eps:

@@ -4,6 +4,7 @@ import copy
 import threading
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from torch import nn
@@ -235,6 +236,65 @@ def test_noise_of_an_fft_in_silence_passes_unless_the_model_blows_it_up(tmp_path
     assert validate(network(by_fft), session, (x,)).passed
     (failure,) = validate(network(direct), session, (x,)).failures
     assert (failure.output, "silent" in failure.inputs) == ("output_1", True)
+
+
+def written_by_hand(folder, outputs, body):
+    """Export may choose more accurate operators than these."""
+    path = folder / "model.onnx"
+    header = '<ir_version: 10, opset_import: ["": 20]>'
+    onnx.save(onnx.parser.parse_model(f"{header} g (float[1, 64] x) => ({outputs}) {{ {body} }}"), path)
+    return load(path, "cpu")
+
+
+@pytest.mark.parametrize(
+    ("function", "body", "lowest", "highest", "passes"),
+    [
+        (torch.sigmoid, "y = Sigmoid(x)", -17, 5, True),
+        (torch.sigmoid, "y = Sigmoid(x)", -20, -14, True),
+        (functional.silu, "s = Sigmoid(x) y = Mul(x, s)", -20, -10, True),
+        (lambda x: functional.silu(x * 1, inplace=True), "s = Sigmoid(x) y = Mul(x, s)", -20, 5, True),
+        (functional.gelu, "y = Gelu(x)", -8, -3, True),
+        (functional.softplus, "y = Softplus(x)", -20, 5, True),
+        (lambda x: x.log_softmax(-1), "y = LogSoftmax(x)", -17, 5, True),
+        (lambda x: x.sigmoid().log(), "s = Sigmoid(x) y = Log(s)", -9, 5, True),
+        (lambda x: x.sigmoid().log(), "s = Sigmoid(x) y = Log(s)", -17, 5, False),
+        (lambda x: x.sigmoid() / x.sigmoid().sum(), "s = Sigmoid(x) t = ReduceSum(s) y = Div(s, t)", -17, -14, False),
+        (
+            lambda x: (x.sigmoid() + 1e-8).log(),
+            "e = Constant<value_float = 1e-7>() s = Sigmoid(x) t = Add(s, e) y = Log(t)",
+            -17,
+            5,
+            False,
+        ),
+    ],
+)
+def test_approximation_passes_unless_the_model_blows_it_up(tmp_path, function, body, lowest, highest, passes):
+    session = written_by_hand(tmp_path, "float[1, 64] y", body)
+    check = validate(Function(function), session, (torch.linspace(lowest, highest, 64)[None],)).checks[0]
+    assert (check.problem is None, check.undecided) == (passes, 0), check
+
+
+def test_ties_may_be_sorted_in_any_order_but_other_values_may_not(tmp_path):
+    def ranks(x):
+        return x.topk(5).indices, x.argsort(descending=True)
+
+    def session(first):
+        body = "k = Constant<value_ints = [5]>() n = Constant<value_ints = [64]>() a, y = TopK(z, k) b, w = TopK(z, n)"
+        return written_by_hand(tmp_path, "int64[1, 5] y, int64[1, 64] w", f"z = {first}(x) {body}")
+
+    report = validate(Function(ranks), session("Identity"), (X[0, :1],))
+    assert report.passed, report
+    assert any(check.undecided for check in report.checks)
+    failures = validate(Function(ranks), session("Abs"), (X[0, :1],)).failures
+    assert {check.output for check in failures if check.inputs == "your inputs"} == {"y", "w"}
+
+
+def test_exact_halves_must_round_to_even(tmp_path):
+    model, x = Function(lambda x: (x / 2).round()), (torch.arange(64.0) % 5)[None]
+    halved = "h = Constant<value_float = 0.5>() a = Mul(x, h)"
+    assert validate(model, written_by_hand(tmp_path, "float[1, 64] y", f"{halved} y = Round(a)"), (x,)).passed
+    upwards = written_by_hand(tmp_path, "float[1, 64] y", f"{halved} b = Add(a, h) y = Floor(b)")
+    assert validate(model, upwards, (x,)).checks[0].problem
 
 
 @pytest.mark.thorough
