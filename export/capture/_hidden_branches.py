@@ -18,16 +18,26 @@ from blockwave.torch_internals import (
 )
 
 _SQUEEZES = ("squeeze", "squeeze_", "squeeze_copy")
+_CHANGE_SHAPE_IN_PLACE = (
+    "as_strided_", "resize_", "resize_as_", "set_", "squeeze_", "swapaxes_", "swapdims_", "t_", "transpose_",
+    "unsqueeze_",
+)  # fmt: skip
 _RESHAPES = (Tensor.view, Tensor.reshape, torch.reshape)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _OpenSqueeze:
     """A squeeze whose rank nothing has looked at yet. `result` is held so that its id is not used again."""
 
     source: Tensor
     result: Tensor
     ask_and_repeat: Callable[[], Tensor]
+    settled: Tensor | None = None
+
+    def settle(self) -> Tensor:
+        if self.settled is None:
+            self.settled = self.ask_and_repeat()
+        return self.settled
 
 
 class HiddenBranchesMode(TorchFunctionMode):
@@ -42,9 +52,7 @@ class HiddenBranchesMode(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if self._open:
-            if func in _RESHAPES and args and id(args[0]) in self._open and _are_sizes(args[1:], kwargs):
-                args = (self._open[id(args[0])].source, *args[1:])
-            args, kwargs = tree_map(self.settled, (args, kwargs))
+            args, kwargs = tree_map(self.settled, (self._past_open_squeeze(func, args, kwargs), kwargs))
         operands = tree_leaves((args, kwargs))
         questions = _squeezed_sizes_are_one(func, operands) + _flags_from_sizes(func, operands)
         questions = [question for question in questions if not has_free_unbacked_symbols(question)]
@@ -66,7 +74,19 @@ class HiddenBranchesMode(TorchFunctionMode):
 
     def settled(self, value: Any) -> Any:
         """`value`, with the rank that it has in the example. Each of the model's outputs must go through this."""
-        return self._open[id(value)].ask_and_repeat() if id(value) in self._open else value
+        return self._open[id(value)].settle() if id(value) in self._open else value
+
+    def _past_open_squeeze(self, func: Any, args: Any, kwargs: Any) -> Any:
+        """The arguments, with a squeeze's source in place of its result if the call only reshapes that."""
+        if not args:
+            return args
+        if getattr(func, "__name__", "").partition(".")[0] in _CHANGE_SHAPE_IN_PLACE:
+            for earlier in [squeeze for squeeze in self._open.values() if squeeze.source is args[0]]:
+                earlier.settle()
+        squeeze = self._open.get(id(args[0]))
+        if squeeze and squeeze.settled is None and func in _RESHAPES and _are_sizes(args[1:], kwargs):
+            return (squeeze.source, *args[1:])
+        return args
 
 
 def _are_sizes(args: Any, kwargs: Any) -> bool:

@@ -217,3 +217,15 @@ def test_windows_put_no_condition_on_the_batch(onnx_path):
 
     export(Function(windows), (torch.randn(2, 16, 12),), onnx_path, ({0: "b", 1: "h", 2: "w"},))
     assert "'b'" not in str(origin_of(load(onnx_path)).signature.conditions)
+
+
+def test_shape_that_changes_in_place_after_a_squeeze(onnx_path):
+    def forward(x):
+        first, second = x + 1, x + 2
+        kept, turned = first.squeeze(), second.squeeze()
+        first.t_()
+        turned.t_()
+        return kept.reshape(-1) + 3 * turned.reshape(-1)
+
+    export(Function(forward), (torch.randn(3, 5),), onnx_path, ({0: Dim("b", min=2)},))
+    assert_right(onnx_path, Function(forward), (4, 5))
