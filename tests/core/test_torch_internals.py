@@ -25,7 +25,7 @@ PRIVATE_ATTRIBUTES = re.compile(
 
 def private_uses(source):
     dotted = [*source.imports(), *(ast.unparse(n) for n in ast.walk(source.tree) if isinstance(n, ast.Attribute))]
-    is_private = re.compile(r"^(torch|aten|nn|fx|functional)\b.*\.(_(?!_)|experimental)").search
+    is_private = re.compile(r"^(torch|aten|nn|fx|functional)\b[\w.]*\.(_(?!_)|experimental)").search
     return [name for name in dotted if is_private(name) or PRIVATE_ATTRIBUTES.search(name)]
 
 
