@@ -12,6 +12,8 @@ from blockwave.runtime.validation._precision import PEAK_ALLOWANCE, Probe
 
 _FLOAT32 = torch.finfo(torch.float32)
 _TABLE_SIZE = 1_000_003  # a prime, so that it does not repeat in step with any axis
+# Uniform noise of this many times a type's epsilon varies as much as rounding does. TF32 may truncate instead.
+_STEPS_IN_HALF, _STEPS_IN_TF32 = 0.37, 0.6
 # Whole numbers up to this are exact in every type.
 _LARGEST_COUNT = 256
 
@@ -112,7 +114,8 @@ class Rounding:
         """Noise of less than a step of the tensor's own type would be rounded away."""
         coarse = coarse and (self._tf32 or not tensor.is_complex())  # export keeps complex values in float32
         own_step = torch.finfo(tensor.dtype).eps
-        return max(roundings * _FLOAT32.eps / 2, own_step, 0.6 * self._type.eps if coarse else 0)
+        steps = _STEPS_IN_TF32 if self._tf32 else _STEPS_IN_HALF
+        return max(roundings * _FLOAT32.eps / 2, own_step, steps * self._type.eps if coarse else 0)
 
     def _uniform(self, like: Tensor) -> Tensor:
         """Numbers from -1 to 1, which must not be written to."""
