@@ -133,6 +133,7 @@ _LAYOUT_FILES = re.compile(r"/torch/(_prims_common|_prims|_refs|_decomp|_subclas
 _LAYOUT_FUNCTIONS = {
     "_reshape_view_helper",
     "_reshape_view_helper_core_alg",
+    "_scatter_meta_output",
     "are_strides_like_channels_last",
     "are_strides_like_channels_last_or_false",
     "check_contiguous_sizes_strides",
