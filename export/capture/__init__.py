@@ -1,6 +1,6 @@
 """Step 2: traces a call of the model into an FX graph."""
 
-from blockwave.export.capture._captured import Captured, dtype_of, touches_complex
+from blockwave.export.capture._captured import Captured, dtype_of, operation_of, touches_complex
 from blockwave.export.capture._precision import CastModel, cast_tensor, parse_dtype
 from blockwave.export.capture._stft import CHECKED_WINDOW_OP
 from blockwave.export.capture._tracing import capture, trace
@@ -15,6 +15,7 @@ __all__ = [
     "capture",
     "cast_tensor",
     "dtype_of",
+    "operation_of",
     "parse_dtype",
     "touches_complex",
     "trace",

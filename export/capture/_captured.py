@@ -1,6 +1,7 @@
 """The result of a capture, on which the later steps work."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, fx
@@ -33,6 +34,11 @@ class Captured:
 
     def uses(self, dtype: torch.dtype) -> bool:
         return any(dtype_of(node) == dtype for node in self.graph.nodes)
+
+
+def operation_of(node: fx.Node) -> Any:
+    """The operator that a node calls, whichever overload it is. None if it calls no operator."""
+    return getattr(node.target, "overloadpacket", None)
 
 
 def dtype_of(node: fx.Node) -> torch.dtype | None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import fx
 
-from blockwave.export.capture import Captured, dtype_of
+from blockwave.export.capture import Captured, dtype_of, operation_of
 from blockwave.export.shapes import is_open_end
 from blockwave.torch_internals import CAST, UNSAFE_VIEW, named_arguments
 from blockwave.trees import leaves
@@ -44,7 +44,7 @@ def needing_single_precision(captured: Captured) -> set[fx.Node]:
     independent = _independent_of_inputs(captured)
     wide = {node for node in captured.graph.nodes if dtype_of(node) in (torch.float32, torch.complex64)}
     wide |= _before_logarithms(captured.graph, independent) | _around_unfit_numbers(captured.graph)
-    wide |= {node for node in independent if node.op == "call_function" and _operation(node) not in _MOVES}
+    wide |= {node for node in independent if node.op == "call_function" and operation_of(node) not in _MOVES}
     for node in reversed(captured.graph.nodes):
         if node in independent and wide.intersection(node.users):
             wide.add(node)
@@ -70,25 +70,25 @@ def _before_logarithms(graph: fx.Graph, independent: set[fx.Node]) -> set[fx.Nod
     # For each node that such a path could pass, the fewest products that lie before it.
     products: dict[fx.Node, int] = {}
     for node in graph.nodes:
-        before = [products[n] for n in node.all_input_nodes if n in products and _operation(n) not in _LOGARITHMS]
+        before = [products[n] for n in node.all_input_nodes if n in products and operation_of(n) not in _LOGARITHMS]
         if _is_power(node) and node not in independent:
             products[node] = 0
-        elif before and (node.target is operator.getitem or _operation(node) in _SCALE_FREE | _LOGARITHMS):
+        elif before and (node.target is operator.getitem or operation_of(node) in _SCALE_FREE | _LOGARITHMS):
             products[node] = min(before)
-        elif before and _operation(node) in _PRODUCTS and min(before) < _MOST_PRODUCTS:
+        elif before and operation_of(node) in _PRODUCTS and min(before) < _MOST_PRODUCTS:
             products[node] = min(before) + 1
     on_path: set[fx.Node] = set()
     for node in reversed(products):
-        if _operation(node) in _LOGARITHMS or on_path.intersection(node.users):
+        if operation_of(node) in _LOGARITHMS or on_path.intersection(node.users):
             on_path.add(node)
     return on_path
 
 
 def _is_power(node: fx.Node) -> bool:
     operands = node.all_input_nodes
-    is_square = _operation(node) is aten.mul and len(set(node.args)) == 1
+    is_square = operation_of(node) is aten.mul and len(set(node.args)) == 1
     takes_complex = any(dtype_of(operand) == torch.complex64 for operand in operands)
-    return is_square or _operation(node) in _SQUARES or (takes_complex and dtype_of(node) == torch.float32)
+    return is_square or operation_of(node) in _SQUARES or (takes_complex and dtype_of(node) == torch.float32)
 
 
 def _around_unfit_numbers(graph: fx.Graph) -> set[fx.Node]:
@@ -96,7 +96,7 @@ def _around_unfit_numbers(graph: fx.Graph) -> set[fx.Node]:
     wide: set[fx.Node] = set()
     for node in graph.nodes:
         # Layers are left alone: a normalisation keeps its epsilon as a float32 attribute.
-        if dtype_of(node) in HALF_DTYPES and _operation(node) in _SCALE_FREE | _LOGARITHMS:
+        if dtype_of(node) in HALF_DTYPES and operation_of(node) in _SCALE_FREE | _LOGARITHMS:
             has_unfit_number = any(_is_unfit(leaf, dtype_of(node)) for _, leaf in leaves((node.args, node.kwargs)))
             if has_unfit_number or _follows_unfit_number(node, wide):
                 wide.add(node)
@@ -106,11 +106,11 @@ def _around_unfit_numbers(graph: fx.Graph) -> set[fx.Node]:
 def _follows_unfit_number(node: fx.Node, wide: set[fx.Node]) -> bool:
     """A logarithm or a quotient is back at an ordinary scale."""
     operands = wide.intersection(node.all_input_nodes)
-    return any(_operation(operand) not in _LOGARITHMS and not _is_quotient(operand) for operand in operands)
+    return any(operation_of(operand) not in _LOGARITHMS and not _is_quotient(operand) for operand in operands)
 
 
 def _is_quotient(node: fx.Node) -> bool:
-    return _operation(node) is aten.div and isinstance(named_arguments(node)["other"], fx.Node)
+    return operation_of(node) is aten.div and isinstance(named_arguments(node)["other"], fx.Node)
 
 
 def _is_unfit(number: object, dtype: Any) -> bool:
@@ -122,7 +122,3 @@ def _is_unfit(number: object, dtype: Any) -> bool:
         and not is_open_end(number)
         and not limits.tiny <= abs(number) <= limits.max
     )
-
-
-def _operation(node: fx.Node) -> Any:
-    return getattr(node.target, "overloadpacket", None)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, fx
 
 from blockwave.errors import InputError
+from blockwave.export.capture import operation_of
 from blockwave.torch_internals import named_arguments, statically_known_true
 
 aten = torch.ops.aten
@@ -16,7 +17,7 @@ _Arguments = dict[str, Any]
 
 
 def refuse_mistranslated(node: fx.Node) -> None:
-    check = REFUSALS.get(getattr(node.target, "overloadpacket", None))
+    check = REFUSALS.get(operation_of(node))
     if check is None:
         return
     arguments: Any = fx.node.map_arg(named_arguments(node), lambda source: source.meta["val"])

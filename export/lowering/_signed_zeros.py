@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx
 
-from blockwave.export.capture import TRANSFORM_OP, dtype_of
+from blockwave.export.capture import TRANSFORM_OP, dtype_of, operation_of
 from blockwave.export.lowering._pairs import Pair, unit_with_sign_of
 from blockwave.export.lowering._pruned_transforms import lower_transform
 from blockwave.torch_internals import LAZY_CONJUGATE, PHYSICAL_CONJUGATE
@@ -29,7 +29,7 @@ _FORGET_SIGNS = (
 def nodes_whose_zero_signs_matter(graph: fx.Graph) -> set[fx.Node]:
     found: set[fx.Node] = set()
     for node in reversed(graph.nodes):
-        if _reads_signs(node) or (node in found and _operation(node) not in _FORGET_SIGNS):
+        if _reads_signs(node) or (node in found and operation_of(node) not in _FORGET_SIGNS):
             found.update(source for source in node.all_input_nodes if dtype_of(source) != torch.bool)
     return found
 
@@ -38,7 +38,7 @@ def signed_rule_for(node: fx.Node) -> Callable[..., Any] | None:
     """None where the usual rule keeps the signs. The rule's first argument is the overload."""
     dtype = dtype_of(node)
     if dtype is not None and dtype.is_complex:
-        return SIGNED_COMPLEX_RULES.get(_operation(node))
+        return SIGNED_COMPLEX_RULES.get(operation_of(node))
     if dtype is None or not dtype.is_floating_point:
         return None
     real_rules: dict[Any, Callable[..., Any]] = {
@@ -46,18 +46,14 @@ def signed_rule_for(node: fx.Node) -> Callable[..., Any] | None:
         aten.where: lambda op, mask, x, y: _select(mask, x, y, dtype),
         aten.masked_fill: lambda op, x, mask, value: _select(mask, value, x, dtype),
     }
-    return real_rules.get(_operation(node))
-
-
-def _operation(node: fx.Node) -> Any:
-    return getattr(node.target, "overloadpacket", None)
+    return real_rules.get(operation_of(node))
 
 
 def _reads_signs(node: fx.Node) -> bool:
-    if _operation(node) is aten.pow and isinstance(node.args[1], int):
+    if operation_of(node) is aten.pow and isinstance(node.args[1], int):
         return False
     is_complex = dtype_of(node) == torch.complex64
-    return _operation(node) in _READ_SIGNS or (is_complex and _operation(node) in _HAVE_A_BRANCH_CUT)
+    return operation_of(node) in _READ_SIGNS or (is_complex and operation_of(node) in _HAVE_A_BRANCH_CUT)
 
 
 def _written_out(value: Any) -> Pair:

@@ -6,6 +6,8 @@ That shows only where a logarithm, a root or a division follows. There the sigmo
 import torch
 from torch import Tensor, fx
 
+from blockwave.export.capture import operation_of
+
 aten = torch.ops.aten
 _MAGNIFY = (aten.log, aten.log2, aten.log10, aten.logit, aten.reciprocal, aten.rsqrt, aten.sqrt, aten.xlogy)
 _MIX = (aten.addmm, aten.conv1d, aten.conv2d, aten.conv3d, aten.convolution, aten.linear)
@@ -14,7 +16,7 @@ _MIX = (aten.addmm, aten.conv1d, aten.conv2d, aten.conv3d, aten.convolution, ate
 def sigmoids_whose_digits_matter(graph: fx.Graph) -> set[fx.Node]:
     found: set[fx.Node] = set()
     for node in reversed(graph.nodes):
-        operation = getattr(node.target, "overloadpacket", None)
+        operation = operation_of(node)
         is_root = operation is aten.pow and not (isinstance(node.args[1], int | float) and node.args[1] >= 1)
         if operation in _MAGNIFY or is_root or (node in found and not _hides_small_values(node)):
             found.update(node.all_input_nodes)
@@ -25,7 +27,7 @@ def sigmoids_whose_digits_matter(graph: fx.Graph) -> set[fx.Node]:
 
 def _hides_small_values(node: fx.Node) -> bool:
     """A layer or a residual connection, after which no result is small just because a sigmoid is."""
-    operation, sources = getattr(node.target, "overloadpacket", None), node.all_input_nodes
+    operation, sources = operation_of(node), node.all_input_nodes
     is_sum = operation in (aten.add, aten.sub) and len(sources) == 2
     return operation in _MIX or (is_sum and all(source.target is not aten.sigmoid.default for source in sources))
 
