@@ -35,7 +35,11 @@ def prepare(threads: int) -> None:
     torch.set_grad_enabled(False)
     packages = ["torch", "onnxruntime", "onnxruntime-gpu", "scipy", "fft-conv-pytorch", "pyFFTW", "ducc0"]
     print(f"{describe_machine(packages)}; {cpu.instruction_set()}; {threads} threads")
-    # By default glibc returns large blocks to the system, and the peers then pay for page faults on every call.
+    keep_freed_memory()
+
+
+def keep_freed_memory() -> None:
+    """By default glibc returns large blocks to the system, and the peers then pay for page faults on every call."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)

@@ -1,0 +1,1 @@
+"""Models from other people's packages, unchanged, and a trial of blockwave on each."""
