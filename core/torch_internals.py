@@ -64,6 +64,9 @@ PHYSICAL_CONJUGATE = _aten._conj_physical
 UNSAFE_VIEW = _aten._unsafe_view
 WITH_EFFECTS = torch.ops.higher_order.with_effects
 
+# Functions of a symbolic float.
+SIZE_COS, SIZE_LOG2, SIZE_SIN = (getattr(torch, f"_sym_{name}") for name in ("cos", "log2", "sin"))
+
 # These log whole graphs when a trace fails.
 TRACER_LOGGERS = ("torch.onnx", "torch.export", "torch._export", "torch.fx", "torch._subclasses")
 
@@ -227,6 +230,20 @@ def fewer_guards() -> Iterator[None]:
             stack.callback(setattr, backend, "enabled", backend.enabled)
             backend.enabled = False
         stack.enter_context(library.backends.nnpack.flags(enabled=False))
+        yield
+
+
+@contextmanager
+def allowing_size_functions() -> Iterator[None]:
+    """A trace records these, but the check of an exported program does not list them."""
+    from torch._export.verifier import Verifier
+
+    class Listing(type):
+        def __instancecheck__(cls, operation: Any) -> bool:
+            return operation in (SIZE_COS, SIZE_LOG2, SIZE_SIN)
+
+    allowed, listed = Verifier.allowed_op_types, Listing("SizeFunction", (), {})
+    with patch.object(Verifier, "allowed_op_types", lambda verifier: (*allowed(verifier), listed)):
         yield
 
 

@@ -13,7 +13,9 @@ from blockwave.errors import InputError
 from blockwave.export.capture._captured import Captured, touches_complex, user_outputs
 from blockwave.export.capture._hidden_branches import HiddenBranchesMode
 from blockwave.export.capture._interception import SpectralMode
+from blockwave.export.capture._size_mode import SizeMode
 from blockwave.export.capture._state import Attributes, calls_agree, state_error
+from blockwave.export.capture.size_code import traced_with_symbolic_sizes
 from blockwave.export.diagnosis import describe_node
 from blockwave.torch_calls import ModelCall
 from blockwave.torch_internals import ASSERT_TENSOR_METADATA, WITH_EFFECTS, forget_input_checks
@@ -40,7 +42,9 @@ def trace(module: nn.Module, examples: Sequence[Tensor], dynamic_axes: Collectio
     # Fresh copies: the tracer merges a tensor that is passed twice, and takes strides for guards.
     fresh = tuple(example.clone(memory_format=torch.contiguous_format) for example in examples)
     shapes = (tuple(dynamic),) if dynamic_axes else None
-    program = torch.export.export(module, fresh, dynamic_shapes=shapes, strict=False)
+    program = traced_with_symbolic_sizes(
+        lambda: torch.export.export(module, fresh, dynamic_shapes=shapes, strict=False)
+    )
     forget_input_checks(program)
     return program
 
@@ -58,7 +62,7 @@ def capture(
     changed: list[str] = []
 
     def run(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
-        with (branches := HiddenBranchesMode()), SpectralMode(precision) as mode:
+        with (branches := HiddenBranchesMode()), SpectralMode(precision) as mode, SizeMode():
             outputs = call.run(model, tensors)
         paths[:] = outputs
         return [mode.narrowed(branches.settled(output)) for output in outputs.values()]

@@ -1,6 +1,7 @@
-"""ONNX forms of Python's arithmetic on sizes, where it involves a float.
+"""ONNX forms of Python's arithmetic on sizes, where it involves a float or a size's bits.
 
 Python computes in float64 and the exporter in float32, so `int(90 * 0.7)` would be 63 in the graph and 62 in the model.
+TensorRT has no float64, so a float that is rounded takes one of the integer forms of `_whole_sizes` where it can.
 """
 
 import math
@@ -8,15 +9,21 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 import torch
 
 from blockwave.errors import InputError
+from blockwave.export.capture.size_code import LOGARITHMS, SINGLE_PRECISION_MARK
+from blockwave.export.lowering import _whole_sizes as whole
 from blockwave.export.lowering._accurate_math import constant, op
+from blockwave.torch_internals import SIZE_COS, SIZE_LOG2, SIZE_SIN
 
 _DOUBLE = ir.DataType.DOUBLE
 # The exporter declares every float size as float32. So each result is a Cast to that, which remembers its input.
 _EXACT_VALUE = "blockwave.exact_value"
+# For a logarithm to base 2, what it was taken of.
+_ANTILOGARITHM = "blockwave.antilogarithm"
 
 
 def _is_float(operand: Any) -> bool:
@@ -31,24 +38,29 @@ def _exact(operand: Any) -> Any:
     return operand.meta[_EXACT_VALUE] if _EXACT_VALUE in operand.meta else op.Cast(operand, to=_DOUBLE)
 
 
-def _float_size(exact: Any) -> Any:
+def _float_size(exact: Any, function: Callable[..., Any], *operands: Any) -> Any:
+    """`exact` is Python's `function` of the operands."""
     rounded = op.Cast(exact, to=ir.DataType.FLOAT)
     rounded.meta[_EXACT_VALUE] = exact
+    whole.describe(rounded, function, operands)
     return rounded
 
 
-def _arithmetic(of_floats: Callable[..., Any], of_integers: Callable[..., Any]) -> Callable[..., Any]:
+def _arithmetic(function: Callable[..., Any], node: Callable[..., Any]) -> Callable[..., Any]:
     def translate(first: Any, second: Any) -> Any:
         if _is_float(first) or _is_float(second):
-            return _float_size(of_floats(_exact(first), _exact(second)))
-        return of_integers(first, second)
+            return _float_size(node(_exact(first), _exact(second)), function, first, second)
+        return node(first, second)
 
     return translate
 
 
-def _rounding(node: Callable[..., Any]) -> Callable[..., Any]:
+def _rounding(function: Callable[[float], int], node: Callable[..., Any]) -> Callable[..., Any]:
     def translate(size: Any) -> Any:
-        return op.Cast(node(_exact(size)), to=ir.DataType.INT64) if _is_float(size) else op.Identity(size)
+        if not _is_float(size):
+            return op.Identity(size)
+        result = whole.rounded(size, function)
+        return op.Cast(node(_exact(size)), to=ir.DataType.INT64) if result is None else result
 
     return translate
 
@@ -56,33 +68,70 @@ def _rounding(node: Callable[..., Any]) -> Callable[..., Any]:
 def _round(size: Any, ndigits: int | None = None) -> Any:
     if ndigits is not None:
         raise InputError("round does not export with ndigits, where it is given a dynamic size")
-    return _rounding(op.Round)(size)
+    return _rounding(round, op.Round)(size)
 
 
-def _negate(size: Any) -> Any:
-    return _float_size(op.Neg(_exact(size))) if _is_float(size) else op.Neg(size)
+def _unary(function: Callable[..., Any], node: Callable[..., Any]) -> Callable[..., Any]:
+    def translate(size: Any) -> Any:
+        return _float_size(node(_exact(size)), function, size) if _is_float(size) else node(size)
+
+    return translate
+
+
+def _periodic(function: Callable[..., Any], node: Callable[..., Any]) -> Callable[..., Any]:
+    """ONNX Runtime lacks some of them in float64."""
+    return _unary(function, lambda exact: op.Cast(node(op.Cast(exact, to=ir.DataType.FLOAT)), to=_DOUBLE))
+
+
+def _log2(size: Any) -> Any:
+    result = _float_size(op.Div(op.Log(_exact(size)), _exact(math.log(2))), math.log2, size)
+    result.meta[_ANTILOGARITHM] = size
+    return result
+
+
+def _multiply(first: Any, second: Any) -> Any:
+    if isinstance(second, float) and second in LOGARITHMS and _ANTILOGARITHM in first.meta:
+        return _float_size(op.Mul(_exact(first), _exact(second)), LOGARITHMS[second], first.meta[_ANTILOGARITHM])
+    return _arithmetic(operator.mul, op.Mul)(first, second)
 
 
 def _divide(first: Any, second: Any) -> Any:
-    return _float_size(op.Div(_exact(first), _exact(second)))
+    quotient = op.Div(_exact(first), _exact(second))
+    if isinstance(second, float) and second == SINGLE_PRECISION_MARK:
+        single = op.Cast(op.Cast(quotient, to=ir.DataType.FLOAT), to=_DOUBLE)
+        return _float_size(single, lambda number: float(np.float32(number / second)), first)
+    return _float_size(quotient, operator.truediv, first, second)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if _is_float(base) or _is_float(exponent):
+        return _arithmetic(operator.pow, op.Pow)(base, exponent)
+    return whole.power(base, exponent)
 
 
 def _to_float(size: Any) -> Any:
-    return _float_size(_exact(size))
+    return _float_size(_exact(size), float, size)
 
 
 FLOAT_SIZE_TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     torch.sym_float: _to_float,
     operator.truediv: _divide,
-    operator.neg: _negate,
-    operator.add: _arithmetic(op.Add, op.Add),
-    operator.sub: _arithmetic(op.Sub, op.Sub),
-    operator.mul: _arithmetic(op.Mul, op.Mul),
-    operator.pow: _arithmetic(op.Pow, op.Pow),
-    torch.sym_max: _arithmetic(op.Max, op.Max),
-    torch.sym_min: _arithmetic(op.Min, op.Min),
-    math.floor: _rounding(op.Floor),
-    math.ceil: _rounding(op.Ceil),
-    math.trunc: _rounding(op.Identity),
+    operator.neg: _unary(operator.neg, op.Neg),
+    operator.abs: _unary(abs, op.Abs),
+    operator.add: _arithmetic(operator.add, op.Add),
+    operator.sub: _arithmetic(operator.sub, op.Sub),
+    operator.mul: _multiply,
+    operator.pow: _power,
+    operator.lshift: whole.shifted_left,
+    operator.rshift: whole.shifted_right,
+    torch.sym_max: _arithmetic(max, op.Max),
+    torch.sym_min: _arithmetic(min, op.Min),
+    torch.sym_sqrt: _unary(math.sqrt, op.Sqrt),
+    SIZE_LOG2: _log2,
+    SIZE_SIN: _periodic(math.sin, op.Sin),
+    SIZE_COS: _periodic(math.cos, op.Cos),
+    math.floor: _rounding(math.floor, op.Floor),
+    math.ceil: _rounding(math.ceil, op.Ceil),
+    math.trunc: _rounding(math.trunc, op.Identity),
     round: _round,
 }

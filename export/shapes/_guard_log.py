@@ -16,6 +16,7 @@ from typing import Any
 import sympy
 from torch import fx, nn
 
+from blockwave.export.capture.size_code import keeping_sizes_symbolic
 from blockwave.export.diagnosis import model_line, node_line
 from blockwave.export.shapes._sizes import whole_quotient
 from blockwave.torch_internals import Asker, asker_of, fewer_guards, watching_guards
@@ -32,7 +33,7 @@ class GuardLog:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        with fewer_guards(), watching_guards(self._drop_if_needless, self._note_place):
+        with fewer_guards(), keeping_sizes_symbolic(), watching_guards(self._drop_if_needless, self._note_place):
             yield
 
     def _drop_if_needless(self, condition: Any, frame: FrameType) -> bool:

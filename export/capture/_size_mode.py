@@ -1,0 +1,35 @@
+"""While a model is captured, sends its calls on dynamic sizes to versions that keep them symbolic."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from blockwave.export.capture._binding import call_replacement
+from blockwave.export.capture._size_operations import OF_SIZES
+from blockwave.export.capture.size_code import SYMBOLIC, follow, formula_of, note_forced_tensor, with_sizes_for_tensors
+from blockwave.torch_internals import tree_leaves
+
+_CONVERSIONS = {Tensor.__bool__: bool, Tensor.__int__: int, Tensor.__index__: int, Tensor.__float__: float}
+_READERS = {Tensor.item, Tensor.tolist, *_CONVERSIONS}
+
+
+class SizeMode(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if torch.compiler.is_dynamo_compiling():
+            return func(*args, **kwargs)
+        if func in _READERS and (number := formula_of(args[0])) is not args[0]:
+            if func not in _CONVERSIONS:
+                return number
+            if func is not Tensor.__bool__:
+                note_forced_tensor()
+            return _CONVERSIONS[func](number)
+        args, kwargs = with_sizes_for_tensors(name, args, kwargs)
+        if func in OF_SIZES and any(isinstance(leaf, SYMBOLIC) for leaf in tree_leaves((args, kwargs))):
+            result = call_replacement(name, OF_SIZES[func], args, kwargs)
+        else:
+            result = func(*args, **kwargs)
+        follow(name, args, kwargs, result)
+        return result

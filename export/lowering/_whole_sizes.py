@@ -1,0 +1,135 @@
+"""Integer nodes for sizes that Python works out with floats, powers or bits. They are exact on every back end."""
+
+import bisect
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx_ir as ir
+
+from blockwave.export.lowering._accurate_math import constant, op
+
+_INT = ir.DataType.INT64
+_RATIO, _CURVE = "blockwave.ratio", "blockwave.curve"
+_LARGEST_SIZE = 2**48
+# TensorRT computes a shape only from tensors of up to this many elements.
+_LONGEST_TABLE = 64
+_LOGARITHMS = (math.log, math.log2, math.log10)
+_NOT_MONOTONIC = (abs, math.sin, math.cos)
+
+
+class _Ratio(NamedTuple):
+    """A float that is the nearest to an integer times `factor`. If `is_exact`, it is just that."""
+
+    size: Any
+    factor: Fraction
+    is_exact: bool
+
+
+class _Curve(NamedTuple):
+    """A number that is a monotonic function of one integer."""
+
+    size: Any
+    function: Callable[[int], Any]
+    has_logarithm: bool
+
+
+def describe(result: Any, function: Callable[..., Any], operands: Sequence[Any]) -> None:
+    """Notes what is known of a float that is Python's `function` of the operands, all but one of them constants."""
+    places = [place for place, operand in enumerate(operands) if isinstance(operand, ir.Value)]
+    if len(places) != 1:
+        return
+    place = places[0]
+    source, before, after = operands[place], operands[:place], operands[place + 1 :]
+    is_integer = source.dtype == _INT
+    curve = source.meta.get(_CURVE, _Curve(source, int, False) if is_integer else None)
+    has_pole = function is operator.truediv and place == 1
+    if curve and function not in _NOT_MONOTONIC and not has_pole and (function is not operator.pow or place == 1):
+        has_logarithm = curve.has_logarithm or function in _LOGARITHMS
+        result.meta[_CURVE] = _Curve(curve.size, lambda n: function(*before, curve.function(n), *after), has_logarithm)
+    ratio = _Ratio(source, Fraction(1), True) if is_integer else source.meta.get(_RATIO)
+    if ratio and ratio.is_exact and not has_pole and function in (float, operator.mul, operator.truediv):
+        result.meta[_RATIO] = _scaled(ratio, function, *before, *after)
+
+
+def _scaled(ratio: _Ratio, function: Callable[..., Any], number: float = 1) -> _Ratio | None:
+    """None for a number such as 0.7, which has so many binary digits that the product's rounding can show."""
+    if not 0 < number < math.inf or max(number.as_integer_ratio()) > 2**24:
+        return None
+    factor = ratio.factor / Fraction(number) if function is operator.truediv else ratio.factor * Fraction(number)
+    is_small = max(factor.as_integer_ratio()) <= 2**24
+    return _Ratio(ratio.size, factor, factor.denominator.bit_count() == 1) if is_small else None
+
+
+def rounded(size: Any, rounding: Callable[[float], int]) -> Any:
+    """None if there is no integer form."""
+    if ratio := size.meta.get(_RATIO):
+        return _rounded_ratio(ratio, rounding)
+    curve = size.meta.get(_CURVE)
+    return _looked_up(curve.size, lambda n: rounding(curve.function(n))) if curve and curve.has_logarithm else None
+
+
+def _rounded_ratio(ratio: _Ratio, rounding: Callable[[float], int]) -> Any:
+    factor, divisor = ratio.factor.as_integer_ratio()
+    dividend = op.Mul(ratio.size, _integer(factor))
+    if rounding is math.trunc:
+        return op.Div(dividend, _integer(divisor))
+    if rounding is round:  # a half goes to the even side
+        is_odd = op.Mod(_floor_divide(dividend, divisor), _integer(2))
+        return _floor_divide(op.Add(op.Add(op.Add(dividend, dividend), _integer(divisor - 1)), is_odd), 2 * divisor)
+    return _floor_divide(op.Add(dividend, _integer(divisor - 1)) if rounding is math.ceil else dividend, divisor)
+
+
+def _looked_up(size: Any, function: Callable[[int], int]) -> Any:
+    """A logarithm has few steps. Python itself is asked where they lie, so even its rounding errors are kept."""
+    sizes, starts = range(_LARGEST_SIZE), [1]
+    try:
+        while starts[-1] < _LARGEST_SIZE and len(starts) <= _LONGEST_TABLE:
+            value = function(starts[-1])
+            starts.append(bisect.bisect(sizes, False, lo=starts[-1], key=lambda n: function(n) != value))
+        values = np.array([function(start) for start in starts[:-1]], np.int64)
+    except (ArithmeticError, ValueError, TypeError):  # it is not a real number at every size
+        return None
+    if starts[-1] < _LARGEST_SIZE:
+        return None
+    passed = op.Min(op.Max(op.Sub(size, _table(np.array(starts[1:]) - 1)), _integer(0)), _integer(1))
+    result = op.Gather(_table(values), op.ReduceSum(passed, keepdims=0))
+    result.meta[_CURVE] = _Curve(size, function, True)
+    return result
+
+
+def power(base: Any, exponent: Any) -> Any:
+    """TensorRT has no power of integers. The exponent is not negative, or Python's result would be a float."""
+    if isinstance(exponent, int):
+        return functools.reduce(op.Mul, [base] * exponent, _integer(1))
+    if isinstance(base, int) and base > 1:
+        return op.Gather(_table([base**count for count in range(63) if base**count < 2**63]), exponent)
+    return op.Pow(_integer(base), exponent)
+
+
+def shifted_left(size: Any, bits: Any) -> Any:
+    return op.Mul(_integer(size), _power_of_two(bits))
+
+
+def shifted_right(size: Any, bits: Any) -> Any:
+    return _floor_divide(size, _power_of_two(bits))
+
+
+def _floor_divide(size: Any, divisor: Any) -> Any:
+    return op.Div(op.Sub(_integer(size), op.Mod(_integer(size), _integer(divisor))), _integer(divisor))
+
+
+def _power_of_two(bits: Any) -> Any:
+    return _integer(1 << bits) if isinstance(bits, int) else power(2, bits)
+
+
+def _integer(value: Any) -> Any:
+    return value if isinstance(value, ir.Value) else constant(value, _INT)
+
+
+def _table(values: Any) -> Any:
+    return op.Constant(value=ir.tensor(np.array(values, np.int64)))
