@@ -14,7 +14,7 @@ ORT_HEADERS := build/onnxruntime/include/onnxruntime/core/session
 # One release for each layout of TensorRT's ABI.
 TENSORRT_LEAN := build/tensorrt-lean/10.16.1.11 build/tensorrt-lean/11.4.0.106
 
-.PHONY: demo serve bench bench-serving gpu-check install-check check-pins test test-thorough test-all lint pytest ort-headers tensorrt-lean fit-costs fuzz
+.PHONY: demo serve bench bench-serving gpu-check install-check check-pins test test-thorough test-all lint pytest ort-headers tensorrt-lean fit-costs fuzz zoo
 
 demo: .venv/installed
 	$(BIN)/python scripts/demo.py
@@ -24,6 +24,9 @@ bench: .venv/bench-installed
 	$(BIN)/python -m benchmarks.transforms
 	$(BIN)/python -m benchmarks.rearrangement
 	$(BIN)/python -m benchmarks.models
+
+zoo: .venv-zoo/installed
+	.venv-zoo/bin/python -m zoo $(ARGS)
 
 serve: .venv/installed
 	$(BIN)/python -m scripts.serve
@@ -83,6 +86,15 @@ fit-costs: .venv/installed
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -c constraints.txt torch
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev,$(TENSORRT)]'
+	touch $@
+
+.venv-zoo/installed: pyproject.toml constraints.txt zoo/requirements.txt zoo/packages.txt $(NATIVE)
+	test -x .venv-zoo/bin/python || $(PYTHON) -m venv .venv-zoo
+	.venv-zoo/bin/pip install -q -c constraints.txt torch
+	.venv-zoo/bin/pip install -q -c constraints.txt -e '.[$(TENSORRT)]' -r zoo/requirements.txt
+	.venv-zoo/bin/pip install -q --no-deps -r zoo/packages.txt
+	@# These load only beside the build of torch that they were compiled for, and no model here calls them.
+	rm -f .venv-zoo/lib/python*/site-packages/torchaudio/lib/*.so .venv-zoo/lib/python*/site-packages/torchvision/*.so
 	touch $@
 
 .venv/bench-installed: .venv/installed

@@ -156,7 +156,9 @@ def whisper_tiny() -> Subject:
 
 def wav2vec2() -> Subject:
     """Real weights, up to the first transformer layer."""
-    from transformers import Wav2Vec2Model
+    from transformers import Wav2Vec2Model, logging
+
+    logging.set_verbosity_error()  # it would list each layer that is left out
 
     model = Wav2Vec2Model.from_pretrained("facebook/wav2vec2-base-960h", num_hidden_layers=1)
     return _of_any_length(model, sound(1, 2 * RATE))
