@@ -52,6 +52,16 @@ __all__ = [
 
 _aten = torch.ops.aten
 
+# What a checkpoint's pickle calls to make a tensor, by name. A parameter or a subclass comes out as a plain tensor.
+TENSOR_BUILDERS: dict[str, Callable[..., Any]] = {
+    "torch._utils._rebuild_tensor": torch._utils._rebuild_tensor,
+    "torch._utils._rebuild_tensor_v2": torch._utils._rebuild_tensor_v2,
+    "torch._utils._rebuild_tensor_v3": torch._utils._rebuild_tensor_v3,
+    "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+    "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,
+    "torch._tensor._rebuild_from_type_v2": lambda build, _, arguments, state: build(*arguments),
+}
+
 # Operations that appear in captured graphs.
 ANTIALIASED_BICUBIC = _aten._upsample_bicubic2d_aa
 ANTIALIASED_BILINEAR = _aten._upsample_bilinear2d_aa
