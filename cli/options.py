@@ -65,13 +65,13 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Comman
 def inputs(required: bool = True) -> Callable[[_Command], _Command]:
     return click.option(
         "--input", "-i", "input_files", multiple=True, required=required, metavar="[NAME=]FILE",
-        help="A .npy file, an image, or a .npz of several inputs. Repeat it for more.",
+        help="A .npy file, an image, WAV or FLAC audio, or a .npz of several inputs. Repeat it for more.",
     )  # fmt: skip
 
 
 model = _together(
     click.argument("model_name", metavar="MODEL"),
-    click.option("--weights", "-w", type=FILE, help="A .safetensors, .pt or .pth checkpoint."),
+    click.option("--weights", "-w", type=FILE, help="A .safetensors, .pt, .pth or .ckpt checkpoint."),
     click.option("--weights-key", metavar="KEY", help="Which entry of the checkpoint holds the weights."),
     click.option(
         "--arg", "arguments", multiple=True, metavar="NAME=VALUE",

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from blockwave.cli.inputs import AUDIO_SUFFIXES
 from blockwave.errors import InputError
 from blockwave.files import replacing
 
@@ -24,9 +25,9 @@ def to_image(array: np.ndarray) -> Image.Image:
 
 def check_output_path(path: Path, count: int) -> None:
     suffix = path.suffix.lower()
-    if suffix not in (".npy", ".npz", *Image.registered_extensions()):
-        raise InputError(f"cannot write {path}: outputs are .npy files, .npz files or images")
-    if count > 1 and suffix != ".npz":
+    if suffix not in (".npy", ".npz", *AUDIO_SUFFIXES, *Image.registered_extensions()):
+        raise InputError(f"cannot write {path}: outputs are .npy files, .npz files, images, or WAV or FLAC audio")
+    if count > 1 and suffix not in (".npz", *AUDIO_SUFFIXES):
         raise InputError(f"the model has {count} outputs, so {path} must be a .npz file")
 
 

@@ -9,14 +9,23 @@ from blockwave.cli.console import noting, step
 if TYPE_CHECKING:
     from torch import nn
 
+    from blockwave.runtime import Session
+
 
 def open_model(
-    model_name: str, weights: Path | None, weights_key: str | None, arguments: dict[str, Any], input_files: list[str]
+    model_name: str,
+    weights: Path | None,
+    weights_key: str | None,
+    arguments: dict[str, Any],
+    input_files: list[str],
+    exported: "Session | None" = None,
 ) -> tuple["nn.Module", tuple[Any, ...]]:
-    """The model and its example arguments, from the options of `options.model`."""
-    from blockwave.cli.inputs import read_inputs
+    """The model and its example arguments, from the options of `options.model`. Audio is fitted to `exported`."""
+    from blockwave.cli.inputs import fit_recordings, read_inputs
 
     given = read_inputs(input_files)
+    if exported is not None:
+        given = fit_recordings(exported, given)
     with step(f"Loading {model_name}"), noting("blockwave.export"):
         from blockwave.cli.inputs.examples import example_arguments
         from blockwave.export.loading import load_model

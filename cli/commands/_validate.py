@@ -14,7 +14,7 @@ from blockwave.cli.console import ExitCode, step
 @options.backend
 @options.threads
 @options.tolerance
-@click.option("--picture", type=options.FILE, help="If an image-shaped output differs, show where in this PNG file.")
+@click.option("--picture", type=options.FILE, help="If an image or a waveform differs, show where in this PNG file.")
 @click.option(
     "--polygraphy", type=click.Path(file_okay=False, path_type=Path), metavar="DIR",
     help="Save the inputs and PyTorch's outputs there, and print the Polygraphy command that uses them.",
@@ -33,7 +33,7 @@ def command(
     from blockwave.runtime.validation import validate
 
     session = load(file, backend, threads)
-    model, example = open_model(**source)
+    model, example = open_model(**source, exported=session)
     with step(f"Validating on {session.backend}"):
         report = validate(model, session, example, tolerance=tolerance, picture=picture)
     click.echo(report)

@@ -26,11 +26,32 @@ def assign_to_names(given: Sequence[InputFile], names: Sequence[str]) -> dict[st
 
 
 def feeds_for(session: Session, given: Sequence[InputFile]) -> list[np.ndarray]:
+    in_order = _in_order(session, fit_recordings(session, given))
+    return [_reading_for(spec, one) for spec, one in zip(session.inputs, in_order, strict=True)]
+
+
+def fit_recordings(session: Session, given: Sequence[InputFile]) -> list[InputFile]:
+    """The same files, with audio fitted to the axes of the session's inputs."""
+    if not any(one.recording for one in given):
+        return list(given)
+    fitted = {}
+    for spec, one in zip(session.inputs, _in_order(session, given), strict=True):
+        if one.recording:
+            array, remark = one.recording.fitted_to(spec, origin_of(session).signature.axes)
+            note(remark)
+            fitted[id(one.recording)] = array
+    return [
+        replace(one, array=fitted[id(one.recording)], recording=None, is_fitted=True) if one.recording else one
+        for one in given
+    ]
+
+
+def _in_order(session: Session, given: Sequence[InputFile]) -> list[InputFile]:
     names = [spec.name for spec in session.inputs]
     assigned = assign_to_names([replace(one, name=_in_full(one.name, names)) for one in given], names)
     if missing := [spec.name for spec in session.inputs if spec.name not in assigned]:
         raise InputError(f"no --input is given for {', '.join(missing)}")
-    return [_reading_for(spec, assigned[spec.name]) for spec in session.inputs]
+    return [assigned[name] for name in names]
 
 
 def _in_full(key: str | None, names: Sequence[str]) -> str | None:
@@ -50,7 +71,7 @@ def _reading_for(spec: TensorSpec, given: InputFile) -> np.ndarray:
             return array
     raise InputError(
         f"{given.source} has shape {describe_shape(given.array.shape)}, "
-        f"but input '{spec.name}' takes {describe_shape(spec.shape)}{given.transparency_hint()}"
+        f"but input '{spec.name}' takes {describe_shape(spec.shape)}{given.hint()}"
     )
 
 

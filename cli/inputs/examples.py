@@ -1,7 +1,8 @@
 """Turns the files and flags on a command line into a call of a PyTorch model. Importing this imports torch."""
 
 import inspect
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,15 +23,17 @@ from blockwave.torch_calls import ModelCall, evaluating, to_tensor, weights_of
 from blockwave.torch_internals import ConvBase
 from blockwave.trees import map_leaves
 
+_Readings = Sequence[tuple[np.ndarray, str | None]]
+# All those of three recordings.
+_MOST_COMBINATIONS = 512
+
 
 def example_arguments(model: nn.Module, given: Sequence[InputFile]) -> tuple[Any, ...]:
     """The first reading of the files that the model runs on, and that has the batch axis if any does."""
     layout = _layout(model, given)
     dtype = next((weight.dtype for weight in weights_of(model) if weight.is_floating_point()), torch.float32)
     failures, unbatched = [], []
-    all_readings = [one.readings() for one in given]
-    for attempt in range(max(map(len, all_readings))):
-        readings = [choices[min(attempt, len(choices) - 1)] for choices in all_readings]
+    for readings in _attempts(given):
         arguments = _fill(layout, [array for array, _ in readings], dtype)
         shapes = ", ".join(describe_shape(array.shape) for array, _ in readings)
         try:
@@ -40,13 +43,29 @@ def example_arguments(model: nn.Module, given: Sequence[InputFile]) -> tuple[Any
             failures.append(error)
             continue
         if batched:
-            for remark in filter(None, (remark for _, remark in readings)):
-                note(remark)
-            return arguments
-        unbatched.append(arguments)
+            return _with_notes(arguments, readings)
+        unbatched.append((arguments, readings))
     if unbatched:
-        return unbatched[0]
-    raise InputError(str(failures[0]) + "".join(one.transparency_hint() for one in given)) from failures[0]
+        return _with_notes(*unbatched[0])
+    raise InputError(str(failures[0]) + "".join(one.hint() for one in given)) from failures[0]
+
+
+def _attempts(given: Sequence[InputFile]) -> Iterator[_Readings]:
+    """Arrays and images go through their readings in step. Each recording may need other axes than the next."""
+    all_readings = [one.readings() for one in given]
+    steps = [len(choices) for one, choices in zip(given, all_readings, strict=True) if not one.recording]
+    for step in range(max(steps, default=1)):
+        open_choices = [
+            choices if one.recording else [choices[min(step, len(choices) - 1)]]
+            for one, choices in zip(given, all_readings, strict=True)
+        ]
+        yield from itertools.islice(itertools.product(*open_choices), _MOST_COMBINATIONS)
+
+
+def _with_notes(arguments: tuple[Any, ...], readings: _Readings) -> tuple[Any, ...]:
+    for remark in filter(None, (remark for _, remark in readings)):
+        note(remark)
+    return arguments
 
 
 class _Slot:

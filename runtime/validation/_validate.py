@@ -33,7 +33,7 @@ def validate(
         exported: An ONNX file, an engine, or a session from `load`.
         args: Arguments of `forward`, as for `export`. Real data makes the best test.
         tolerance: The relative error allowed on `args`. By default, each element is allowed what rounding explains.
-        picture: A PNG file to write if an image-shaped output differs, which shows where.
+        picture: A PNG file to write if an image or a waveform differs, which shows where.
 
     Returns:
         The report. A mismatch raises nothing: the report has not passed, and names the first module that differs.
@@ -53,9 +53,10 @@ def validate(
     if validation.first_failure is None:
         return report
     if picture is not None and validation.differing_image is not None:
-        from blockwave.runtime.validation._picture import save_difference
+        from blockwave.runtime.validation._picture import save_difference, save_spectrograms
 
-        save_difference(*validation.differing_image, picture)
+        expected, found, is_audio = validation.differing_image
+        (save_spectrograms if is_audio else save_difference)(expected, found, picture)
         report = replace(report, picture=str(picture))
     if (onnx_file := origin_of(session).onnx_file) is None:
         return report

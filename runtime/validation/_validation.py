@@ -15,6 +15,7 @@ from blockwave.runtime.validation._precision import TOLERANCES, Precision, as_re
 from blockwave.runtime.validation._reference import Arrays, Reference
 from blockwave.runtime.validation._report import GIVEN, Check, Report, describe_inputs
 from blockwave.runtime.validation._sizes import elements_of, further_shapes
+from blockwave.runtime.validation._spectrogram import as_waveforms
 from blockwave.signature import describe_shape
 
 # The cases that are not essential may go on until the validation has taken this many times as long as the others.
@@ -23,6 +24,10 @@ _BUDGET_FACTOR, _LEAST_BUDGET_SECONDS = 1.5, 10.0
 _MOST_FAILED_CASES = 3
 # A check says too little if more than this share of the elements are undecided, unless they are only a few.
 _MOST_UNDECIDED_SHARE, _FEW_UNDECIDED = 0.25, 4
+
+
+# The expected output, the one that was found, and whether they are waveforms.
+_Drawable = tuple[np.ndarray, np.ndarray, bool]
 
 
 class _UnfitError(Exception):
@@ -46,7 +51,7 @@ class Validation:
     session: Session
     precision: Precision
     first_failure: Arrays | None = None
-    differing_image: tuple[np.ndarray, np.ndarray] | None = None
+    differing_image: _Drawable | None = None
     _checks: list[Check] = field(default_factory=list)
     _skipped: list[str] = field(default_factory=list)
     _failed_cases: int = 0
@@ -169,8 +174,8 @@ class Validation:
                     self._skipped.append(f"'{check.output}' {describe_inputs(check.shapes, kind)}: {reason}")
                     continue
                 check = replace(check, problem=f"{reason}, which leaves too little to check")
-            if check.problem and self.differing_image is None and _is_image_shaped(theirs, ours):
-                self.differing_image = theirs, ours
+            if check.problem and self.differing_image is None:
+                self.differing_image = _drawable(theirs, ours, arrays)
             kept.append(check)
         return kept
 
@@ -225,7 +230,11 @@ def _is_repeated(first: np.ndarray, second: np.ndarray) -> bool:
     return np.allclose(after, before, rtol=tolerance, atol=tolerance * typical, equal_nan=True)
 
 
-def _is_image_shaped(expected: np.ndarray, found: np.ndarray) -> bool:
-    return (
-        expected.shape == found.shape and expected.ndim in (3, 4) and expected.size > 0 and min(expected.shape[-2:]) > 1
-    )
+def _drawable(expected: np.ndarray, found: np.ndarray, inputs: Arrays) -> _Drawable | None:
+    if expected.shape != found.shape:
+        return None
+    theirs, ours = as_waveforms(expected, inputs), as_waveforms(found, inputs)
+    if theirs is not None and ours is not None:
+        return theirs, ours, True
+    is_image_shaped = expected.ndim in (3, 4) and expected.size > 0 and min(expected.shape[-2:]) > 1
+    return (expected, found, False) if is_image_shaped else None
