@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from enum import Enum
+from operator import attrgetter
 from types import FrameType
 from typing import Any
 from unittest.mock import patch
@@ -20,7 +21,10 @@ import sympy
 import torch
 from torch import fx
 from torch._ops import OpOverload, OpOverloadPacket
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.export import ExportedProgram
+from torch.fx.experimental import proxy_tensor
+from torch.fx.experimental.sym_node import SymNode
 from torch.fx.experimental.symbolic_shapes import (
     GuardOnDataDependentSymNode,
     ShapeEnv,
@@ -28,8 +32,9 @@ from torch.fx.experimental.symbolic_shapes import (
     is_concrete_int,
     statically_known_true,
 )
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn.modules.conv import _ConvNd as ConvBase
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils._sympy.functions import FloorDiv, Mod
 from torch.utils._sympy.numbers import int_oo
@@ -81,6 +86,13 @@ SIZE_COS, SIZE_LOG2, SIZE_SIN = (getattr(torch, f"_sym_{name}") for name in ("co
 TRACER_LOGGERS = ("torch.onnx", "torch.export", "torch._export", "torch.fx", "torch._subclasses")
 
 
+@contextmanager
+def no_partial_graphs() -> Iterator[None]:
+    """`torch.export` prints what it has traced so far, if it stops at a tensor's values."""
+    with patch("torch.export._trace.print", create=True):
+        yield
+
+
 def named_arguments(node: fx.Node) -> dict[str, Any]:
     """A call's arguments by their names in its schema, with the defaults. Empty if it calls no operator."""
     parameters = getattr(getattr(node.target, "_schema", None), "arguments", ())
@@ -91,6 +103,105 @@ def named_arguments(node: fx.Node) -> dict[str, Any]:
 def keyword_names(program: ExportedProgram) -> list[str]:
     """The arguments that the program was given by keyword when it was exported."""
     return list(program.call_spec.in_spec.child(1).context)
+
+
+def written_operands(node: fx.Node) -> list[fx.Node]:
+    """Those that a call changes in place."""
+    parameters, given = getattr(getattr(node.target, "_schema", None), "arguments", ()), named_arguments(node)
+    written = [given.get(p.name) for p in parameters if p.alias_info and p.alias_info.is_write]
+    return [leaf for leaf in tree_leaves(written) if isinstance(leaf, fx.Node)]
+
+
+def storage_of(tensor: torch.Tensor) -> Any:
+    """A key that a tensor shares with its views."""
+    with torch._C.DisableTorchFunction():
+        return StorageWeakRef(tensor.untyped_storage())
+
+
+class LiveTrace:
+    """The trace that `torch.export` is making, as seen from the code that it traces."""
+
+    # They give Python a value from a tensor, and so are behind `bool()`, `int()`, and a tensor that is used as a size.
+    _READS = (_aten.item, _aten._local_scalar_dense, _aten.is_nonzero, _aten.equal, _aten.allclose)
+
+    def __init__(self) -> None:
+        mode: Any = proxy_tensor.get_proxy_mode()
+        self._tracer = mode.tracer
+        self.graph: fx.Graph = mode.tracer.graph
+
+    @property
+    def is_recording(self) -> bool:
+        """Not while it is paused, on another thread, or in a branch of `torch.cond`."""
+        return getattr(proxy_tensor.get_proxy_mode(), "tracer", None) is self._tracer
+
+    def node_of(self, value: Any) -> fx.Node | None:
+        """For a tensor or a symbolic number. None if the trace has not met it."""
+        slot = proxy_tensor.get_proxy_slot(value, self._tracer, None)
+        proxy: Any = slot and (slot.proxy if isinstance(value, torch.Tensor) else slot.force())
+        return proxy.node if isinstance(proxy, fx.Proxy) else None
+
+    def attribute(self, node: fx.Node) -> Any:
+        return attrgetter(str(node.target))(self._tracer.root)
+
+    @staticmethod
+    def is_stand_in(tensor: torch.Tensor) -> bool:
+        return isinstance(tensor, FakeTensor)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """In the block, operators compute real values."""
+        with torch._C.DisableTorchFunction(), _disable_current_modes(), torch.random.fork_rng(devices=[]):
+            yield
+
+    @contextmanager
+    def answering(
+        self, read: Callable[..., Any], decide: Callable[[Any], Any], rewrite: Callable[..., Any]
+    ) -> Iterator[None]:
+        """Each may return NotImplemented, which leaves the matter to PyTorch.
+
+        `read` gets each function that would take values out of a tensor, with its arguments. `decide` gets each
+        symbolic number that Python needs to know, and that PyTorch cannot tell because it comes from a tensor's values.
+        `rewrite` gets each other operator with its arguments, and returns those to record instead.
+        """
+        record, evaluate = proxy_tensor.proxy_call, SymNode.evaluate
+
+        def recorded(mode: Any, function: Any, pre_dispatch: bool, args: Any, kwargs: Any) -> Any:
+            if mode.tracer is not self._tracer:
+                return record(mode, function, pre_dispatch, args, kwargs)
+            if function.overloadpacket not in self._READS:
+                if (call := rewrite(function, args, kwargs)) is not NotImplemented:
+                    function, args, kwargs = call
+            elif (answer := read(function, *args, **kwargs)) is not NotImplemented:
+                return answer
+            elif function is _aten.item.default and statically_known_true(args[0].numel() == 1):
+                function = _aten._local_scalar_dense.default  # `item` fails on an element at a dynamic offset
+            return record(mode, function, pre_dispatch, args, kwargs)
+
+        def evaluated(node: SymNode, *args: Any, **kwargs: Any) -> Any:
+            try:
+                return evaluate(node, *args, **kwargs)
+            except GuardOnDataDependentSymNode:
+                kind = torch.SymBool if node.is_bool() else torch.SymInt if node.is_int() else torch.SymFloat
+                if (answer := decide(kind(node))) is NotImplemented:
+                    raise
+                return answer
+
+        def reading(owner: type, name: str) -> Any:
+            original, of_real_tensor = getattr(owner, name), getattr(torch.Tensor, name)
+
+            def method(*args: Any, **kwargs: Any) -> Any:
+                answer = read(of_real_tensor, *args, **kwargs) if self.is_recording else NotImplemented
+                return original(*args, **kwargs) if answer is NotImplemented else answer
+
+            return patch.object(owner, name, method)
+
+        methods = [reading(torch.Tensor, name) for name in ("numpy", "tolist", "__array__", "__format__")]
+        with ExitStack() as stack:
+            for method in (*methods, reading(FakeTensor, "tolist")):
+                stack.enter_context(method)
+            stack.enter_context(patch.object(proxy_tensor, "proxy_call", recorded))
+            stack.enter_context(patch.object(SymNode, "evaluate", evaluated))
+            yield
 
 
 def is_missing_translation(error: BaseException) -> bool:

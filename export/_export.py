@@ -120,6 +120,9 @@ def export(
             complex_names = [name for name, value in zip(inputs + outputs, values, strict=True) if value.is_complex()]
             write_metadata(proto, sizes.axes, sizes.conditions, complex_names, sizes.dropped_conditions)
     write_model(proto, path)
+    for place, may_fail in captured.checks_left_out.items():
+        level = logging.WARNING if may_fail else logging.INFO
+        _LOG.log(level, "left out the check on values%s: the file does not make it", place)
     for line in read_signature(proto).describe_sizes():
         _LOG.info("dynamic sizes: %s", line)
     for narrowing in sizes.narrowings:

@@ -12,10 +12,20 @@ from pathlib import Path
 from torch import fx
 
 from blockwave.errors import BlockwaveError, InputError, internal_error, is_our_bug, summarize
-from blockwave.torch_internals import TRACER_LOGGERS, GuardOnDataDependentSymNode, is_missing_translation
+from blockwave.torch_internals import (
+    TRACER_LOGGERS,
+    GuardOnDataDependentSymNode,
+    is_missing_translation,
+    no_partial_graphs,
+)
 
 _LIBRARY_FILE = re.compile(r"[/\\](torch|onnxscript|onnx_ir|sympy)[/\\]|contextlib\.py|^<")
 _OUR_PACKAGES = ("blockwave", "blockwave.export", "blockwave.models")
+
+SIZE_FROM_VALUES = (
+    "a size or an index here depends on the values in a tensor, which an export cannot know; "
+    "keep the shapes fixed, and select with a mask and torch.where"
+)
 
 
 def describe_node(node: fx.Node, target: object = None) -> str:
@@ -43,7 +53,7 @@ def quiet_exporter() -> Iterator[None]:
     for logger in levels:
         logger.setLevel(logging.CRITICAL)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), no_partial_graphs():
             for category in (FutureWarning, DeprecationWarning):
                 warnings.simplefilter("ignore", category)
             yield
@@ -63,7 +73,7 @@ def running_user_code(context: str) -> Iterator[None]:
             if is_our_bug(cause):
                 raise internal_error(context, cause) from error
             kind = type(cause) if isinstance(cause, BlockwaveError) else InputError
-            raise kind(f"{context}{_line_of(cause)}: {summarize(cause)}") from error
+            raise kind(f"{context}{_line_of(cause)}: {_reason(cause)}") from error
 
 
 @contextmanager
@@ -77,8 +87,14 @@ def transforming_graph(context: str) -> Iterator[None]:
             if isinstance(cause, BlockwaveError):
                 raise type(cause)(f"{context}: {summarize(cause)}") from error
             if isinstance(cause, GuardOnDataDependentSymNode) or is_missing_translation(cause):
-                raise InputError(f"{context}: {summarize(cause)}") from error
+                raise InputError(f"{context}: {_reason(cause)}") from error
             raise internal_error(context, cause) from error
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, GuardOnDataDependentSymNode):
+        return SIZE_FROM_VALUES
+    return "this assertion fails" if isinstance(error, AssertionError) and not error.args else summarize(error)
 
 
 def _root_cause(error: BaseException) -> BaseException:

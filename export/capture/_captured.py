@@ -1,6 +1,6 @@
 """The result of a capture, on which the later steps work."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -25,6 +25,8 @@ class Captured:
     # A constant's name in the model, by the name of its placeholder.
     labels: dict[str, str]
     output_paths: list[TreePath]
+    # The place of each check on values, and whether the inputs could make it fail.
+    checks_left_out: dict[str, bool] = field(default_factory=dict)
 
     @property
     def graph(self) -> fx.Graph:

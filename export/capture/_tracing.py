@@ -16,6 +16,7 @@ from blockwave.export.capture._interception import SpectralMode
 from blockwave.export.capture._size_mode import SizeMode
 from blockwave.export.capture._state import Attributes, calls_agree, state_error
 from blockwave.export.capture.size_code import traced_with_symbolic_sizes
+from blockwave.export.capture.values import ValueReads
 from blockwave.export.diagnosis import describe_node
 from blockwave.torch_calls import ModelCall
 from blockwave.torch_internals import ASSERT_TENSOR_METADATA, WITH_EFFECTS, forget_input_checks
@@ -60,6 +61,7 @@ def capture(
     """Complex operations for which `has_complex_rule` is false are decomposed into simpler ones, where PyTorch can."""
     paths: list[TreePath] = []
     changed: list[str] = []
+    reads = ValueReads(model, examples)
 
     def run(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
         with (branches := HiddenBranchesMode()), SpectralMode(precision) as mode, SizeMode():
@@ -70,7 +72,8 @@ def capture(
     def run_once(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
         before = Attributes(model)
         try:
-            return run(model, tensors)
+            with reads.answered(model, tensors):
+                return run(model, tensors)
         finally:
             changed[:] = before.changed_since()
             before.restore()
@@ -78,7 +81,7 @@ def capture(
     program = trace(_FlatCall(model, run_once), examples, dynamic_axes).run_decompositions({})
     program = _decompose_complex(program, has_complex_rule)
     signature, graph = program.graph_signature, program.graph
-    captured = Captured(program, [], {}, {}, list(paths))
+    captured = Captured(program, [], {}, {}, list(paths), checks_left_out=reads.checks)
 
     for node in graph.find_nodes(op="call_function", target=WITH_EFFECTS):
         raise InputError(f"{describe_node(node, node.args[1])} does not export")
@@ -101,12 +104,14 @@ def capture(
 
 def _refuse_state_in_attributes(model: nn.Module, run: _Run, examples: Sequence[Tensor], changed: list[str]) -> None:
     still_changing: list[str] = []
+    reads = ValueReads(model, [*examples, *examples])
 
     def run_twice(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
         before = Attributes(model)
         try:
-            first, between = run(model, tensors[: len(examples)]), Attributes(model)
-            second = run(model, tensors[len(examples) :])
+            with reads.answered(model, tensors):
+                first, between = run(model, tensors[: len(examples)]), Attributes(model)
+                second = run(model, tensors[len(examples) :])
             still_changing[:] = between.changed_since(ignoring_which_tensor=True)
         finally:
             before.restore()

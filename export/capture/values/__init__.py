@@ -1,0 +1,5 @@
+"""What happens when a model that is being traced reads the values in a tensor."""
+
+from blockwave.export.capture.values._reads import ValueReads
+
+__all__ = ["ValueReads"]
