@@ -1,10 +1,5 @@
-"""Notices where the model's code forces a size into a plain number, recompiles that file, and traces again.
+"""Notices where the model's code forces a size into a plain number, recompiles that file, and traces again."""
 
-Replacing `int` itself would change `type(x) is int` for every thread. Here only calls change, and they do as before for
-anything but a symbolic size.
-"""
-
-import ast
 import functools
 import sys
 import traceback
@@ -18,9 +13,9 @@ from unittest.mock import patch
 
 import torch
 
-from blockwave.export.capture.size_code._numbers import METHODS, REPLACED_NAMES, size_aware
+from blockwave.export.capture.size_code._numbers import METHODS, REPLACED_NAMES
+from blockwave.export.capture.size_code._recompiling import recompiled_functions
 from blockwave.export.diagnosis import model_line
-from blockwave.export.recompiling import recompiled, reference
 from blockwave.torch_internals import allowing_size_functions, size_formula
 
 _Result = TypeVar("_Result")
@@ -93,14 +88,9 @@ def _recompile(frame: FrameType) -> None:
     if state is None or file in state.tried or REPLACED_NAMES.isdisjoint(frame.f_code.co_names):
         return
     state.tried.add(file)
-    if state.undoing.enter_context(recompiled(file, _CallRewriter().visit)):
+    if functions := recompiled_functions(file, frame.f_globals):
+        for function, code in functions.items():
+            state.undoing.callback(setattr, function, "__code__", function.__code__)
+            function.__code__ = code
         state.count += 1
         raise _Recompiled
-
-
-class _CallRewriter(ast.NodeTransformer):
-    def visit_Call(self, call: ast.Call) -> ast.Call:
-        self.generic_visit(call)
-        if getattr(call.func, "id", getattr(call.func, "attr", None)) in REPLACED_NAMES:
-            call.func = ast.copy_location(ast.Call(reference(size_aware), [call.func], []), call.func)
-        return call
