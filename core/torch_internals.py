@@ -274,7 +274,7 @@ _LAYOUT_FUNCTIONS = {
 
 def asker_of(frame: FrameType) -> Asker:
     """`frame` is the innermost one of a question about a size."""
-    frames = [frame for frame, _ in traceback.walk_stack(frame)]
+    frames = [frame for frame, _ in traceback.walk_stack(frame) if frame.f_globals is not globals()]  # our wrappers
     passing = list(itertools.takewhile(lambda frame: _QUESTION_FILES.search(frame.f_code.co_filename), frames))
     callers = [frame.f_code for frame in frames[len(passing) :]]
     if any(frame.f_code.co_name in ("expect_true", "_check_with") for frame in passing):
