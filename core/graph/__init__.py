@@ -12,16 +12,20 @@ from blockwave.graph._operators import (
     operators_in,
     standard_opset,
 )
+from blockwave.graph._origins import ORIGIN_KEY, NodeOrigin, node_origins
 from blockwave.graph._single_node import single_node_model
 from blockwave.graph._stored_calls import STORED_OPSET, VERSION_ATTRIBUTE, stored_calls, use_native_nodes
-from blockwave.graph._walking import SIZE_CHECK_NAME, all_nodes, graphs_in, has_size_checks
+from blockwave.graph._walking import SIZE_CHECK_NAME, SIZE_CHECK_SCOPE, all_nodes, graphs_in, has_size_checks
 
 __all__ = [
+    "ORIGIN_KEY",
     "PORTABLE_KEY",
     "SIZE_CHECK_NAME",
+    "SIZE_CHECK_SCOPE",
     "STORED_DOMAIN",
     "STORED_OPSET",
     "VERSION_ATTRIBUTE",
+    "NodeOrigin",
     "add_definitions",
     "all_nodes",
     "check_constant_inputs",
@@ -31,6 +35,7 @@ __all__ = [
     "has_size_checks",
     "implementation_of",
     "model_digest",
+    "node_origins",
     "operator_nodes",
     "operators_in",
     "read_model",

@@ -29,6 +29,7 @@ def add_call(
     node.meta |= {
         "val": before.meta["val"].new_empty(shape, dtype=dtype),
         "stack_trace": before.meta.get("stack_trace"),
+        "nn_module_stack": before.meta.get("nn_module_stack"),
     }
     return node
 

@@ -31,6 +31,7 @@ from blockwave.export.lowering._deferred import Deferred
 from blockwave.export.lowering._deferred_dft import DeferredDft
 from blockwave.export.lowering._fusion import joined, started
 from blockwave.export.lowering._onnx_nodes import onnx_node, operator_node
+from blockwave.export.lowering._origins import originating_from
 from blockwave.export.lowering._pairs import ComplexValue, Interleaved, Pair
 from blockwave.export.lowering._pruned_transforms import BlockSparse, shared_modes
 from blockwave.export.lowering._refusals import refuse_mistranslated
@@ -60,18 +61,24 @@ class _Replay(fx.Interpreter):
         self._small_sigmoids = sigmoids_whose_digits_matter(module.graph)
         self._signed = nodes_whose_zero_signs_matter(module.graph)
         self._spectral = after_complex_values(module.graph)
+        # For a node that joined a deferred one, the first of them. The ONNX node gets that one's origin.
+        self._leaders: dict[fx.Node, fx.Node] = {}
 
     def run_node(self, node: fx.Node) -> Any:
         try:
-            with replaying(node):
+            with replaying(node), originating_from(node):
                 if node.op == "output":
                     self._write_operands(node, interleaved=True)
                 result = self._call(node) if node.op == "call_function" else super().run_node(node)
                 if isinstance(result, Deferred) and (len(value_users(node)) <= 1 or self._share_modes(node, result)):
                     return result
-                return _marked(node, result.written() if isinstance(result, Deferred) else result)
+                return _marked(node, self._written(node, result) if isinstance(result, Deferred) else result)
         except InputError as error:
             raise InputError(f"{describe_node(node)}: {error}") from None
+
+    def _written(self, node: fx.Node, value: Deferred) -> Any:
+        with originating_from(self._leaders.get(node, node)):
+            return value.written()
 
     def _write_operands(self, node: fx.Node, interleaved: bool = False) -> None:
         for operand in node.all_input_nodes:
@@ -79,7 +86,7 @@ class _Replay(fx.Interpreter):
                 if interleaved and value.form == Form.SPLIT and not value.moves:
                     value = value.in_form(Form.INTERLEAVED) or value
                 with replaying(operand):
-                    self.env[operand] = _marked(operand, value.written())
+                    self.env[operand] = _marked(operand, self._written(operand, value))
 
     def _share_modes(self, node: fx.Node, spectrum: Deferred) -> bool:
         """If only slices read a transform, gives each of them its result, from one transform of fewer modes."""
@@ -121,8 +128,9 @@ class _Replay(fx.Interpreter):
         if node.target is torch.ops.aten.sym_size.int and (sizes := _sizes_if_unwritten(args[0])):
             return sizes[args[1]]
         may_fuse = not (node in self._signed and signed_rule_for(node))
-        if any(isinstance(self.env[operand], Deferred) for operand in node.all_input_nodes):
+        if deferred := [operand for operand in node.all_input_nodes if isinstance(self.env[operand], Deferred)]:
             if may_fuse and (result := joined(node, args, kwargs)):
+                self._leaders[node] = self._leaders.get(deferred[0], deferred[0])
                 return result
             self._write_operands(node)
             args, kwargs = self.fetch_args_kwargs_from_env(node)

@@ -9,17 +9,20 @@ from torch import fx
 from torch.export import ExportedProgram
 
 from blockwave.export.lowering._corrections import corrected_translations
+from blockwave.export.lowering._origins import hand_origins_to_exporter, take_origins_from_exporter
 
 
 def translate(program: ExportedProgram, opset: int) -> ir.Model:
     """The raw graph. The exporter's own optimizer is left out, because some of its rewrites change values."""
     _keep_negative_zeros_apart(program)
+    hand_origins_to_exporter(program)
     table = corrected_translations(program)
     translated = torch.onnx.export(
         program, opset_version=opset, custom_translation_table=table, optimize=False, verbose=False
     )
     assert translated is not None
     model: ir.Model = translated.model
+    take_origins_from_exporter(model)
     return model
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import onnx_ir as ir
 
+from blockwave.graph import ORIGIN_KEY
 from blockwave.graph.editing import nodes_of, values_of
 
 
@@ -48,4 +49,5 @@ def drop_tracing_notes(model: ir.Model) -> None:
         *values_of(model),
     ]
     for part in parts:
-        part.metadata_props.clear()
+        for key in set(part.metadata_props) - {ORIGIN_KEY}:
+            del part.metadata_props[key]

@@ -10,6 +10,7 @@ from blockwave import __version__
 from blockwave.export.onnx_passes._data_movement import remove_data_movement
 from blockwave.export.onnx_passes._markers import expand_per_item_convolutions, remove_module_markers
 from blockwave.export.onnx_passes._naming import drop_tracing_notes, name_axes, name_tensors
+from blockwave.export.onnx_passes._node_names import keeping_origins, name_nodes
 from blockwave.export.onnx_passes._simplify import simplify
 from blockwave.graph.editing import nodes_of_operators
 from blockwave.ops import DOMAIN, OPERATORS
@@ -29,15 +30,17 @@ class Names:
 def clean_up(model: ir.Model, names: Names) -> None:
     """Requires the raw graph of a lowered program. Ensures that its constants are initializers, and its names final."""
     modules = remove_module_markers(model)
-    expand_per_item_convolutions(model)
-    simplify(model)
-    remove_data_movement(model)
-    common.RemoveUnusedNodesPass()(model)
-    common.OutputFixPass()(model)
+    with keeping_origins(model):
+        expand_per_item_convolutions(model)
+        simplify(model)
+        remove_data_movement(model)
+        common.RemoveUnusedNodesPass()(model)
+        common.OutputFixPass()(model)
 
     by_old_name = {value.name: value for node in model.graph for value in node.outputs}
     name_tensors(model, names.inputs, names.outputs, names.weights)
     name_axes(model, names.axes)
+    name_nodes(model)
     mark_constant_inputs(model)
     drop_tracing_notes(model)
 

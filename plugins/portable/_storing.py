@@ -7,7 +7,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from blockwave.graph import STORED_DOMAIN, STORED_OPSET, VERSION_ATTRIBUTE
-from blockwave.graph.editing import ConstantPool, NodeReplacement, nodes_of_operators, values_of
+from blockwave.graph.editing import ConstantPool, NodeNamer, NodeReplacement, nodes_of, nodes_of_operators, values_of
 from blockwave.ops import DOMAIN, OPERATORS
 from blockwave.plugins.portable._operators import LOWERINGS, prepare_operands
 
@@ -86,11 +86,12 @@ def _become_call(node: ir.Node, name: str, tables: list[ir.Value]) -> None:
 
 
 def _as_function(body: ir.Model, name: str, call: ir.Node) -> ir.Function:
+    namer = NodeNamer()
+    for node in nodes_of(body):
+        namer.name(node, call.name or name)
     # TensorRT can bind a function's tensor to an outer one of the same name, hence the prefix.
     for index, value in enumerate(values_of(body)):
         value.name = f"{STORED_DOMAIN}.{name}.{index}"
-        if (producer := value.producer()) is not None:
-            producer.name = value.name
         if not value.is_graph_output() or value.graph is body.graph:
             value.type = value.shape = None
     attributes = [ir.Attr(attribute.name, attribute.type, None) for attribute in call.attributes.values()]

@@ -15,6 +15,7 @@ from blockwave.graph.editing._builder import (
     product,
     usual,
 )
+from blockwave.graph.editing._node_names import NodeNamer, copy_origin
 from blockwave.graph.editing._replacement import NodeReplacement
 from blockwave.graph.editing._size_checks import add_size_checks, remove_size_checks
 from blockwave.graph.editing._walking import (
@@ -33,6 +34,7 @@ __all__ = [
     "ConstantPool",
     "CostEstimator",
     "DynamicSize",
+    "NodeNamer",
     "NodeReplacement",
     "NodeWriter",
     "Operand",
@@ -42,6 +44,7 @@ __all__ = [
     "attributes_of",
     "ceil_div",
     "constant_of",
+    "copy_origin",
     "graphs_of",
     "is_constant",
     "is_standard",

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx_ir as ir
 
+from blockwave.graph.editing._node_names import NodeNamer
 from blockwave.graph.editing._walking import nodes_of, values_of
 
 
@@ -110,6 +111,7 @@ class ConstantPool:
         self._by_content: dict[Any, ir.Value] = {}
         taken = {part.name for parts in (values_of(model), nodes_of(model)) for part in parts}
         self._names = (name for index in itertools.count() if (name := f"portable_{index}") not in taken)
+        self.node_namer = NodeNamer(node.name for node in nodes_of(model))
 
     def fresh_name(self) -> str:
         return next(self._names)

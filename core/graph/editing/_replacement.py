@@ -88,6 +88,7 @@ class NodeReplacement(NodeWriter):
                 value = self.value_of(self.op("Cast", value, to=int(dtype or 0)))
             values.append(value if value.producer() in self.nodes else self.value_of(self.op("Identity", value)))
         assert node.graph is not None
+        self._constants.node_namer.name_parts(self.nodes, node)
         ir.convenience.replace_nodes_and_values(node.graph, node, [node], self.nodes, node.outputs, values)
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import onnx_ir as ir
 from onnx_ir.passes import common
 
-from blockwave.graph import SIZE_CHECK_NAME
+from blockwave.graph import SIZE_CHECK_NAME, SIZE_CHECK_SCOPE
 from blockwave.graph.editing._builder import ConstantPool, NodeWriter, Operand, is_constant
 from blockwave.graph.editing._walking import is_standard, nodes_of
 from blockwave.signature import Expression, describe_condition
@@ -48,6 +48,7 @@ def add_size_checks(
         writer.op("Reshape", checked, writer.op("Add", writer.op("Shape", checked), growth), allowzero=1)
     )
     result.type, result.shape = checked.type, checked.shape.copy()
+    writer.name_nodes()
     # A runtime's error gives the name of the node that failed.
     rules = [*map(describe_condition, conditions), *(f"every {name} is equal" for name in writer.repeated_axes)]
     writer.nodes[-1].name = f"{SIZE_CHECK_NAME}: the model was exported only for sizes where {' and '.join(rules)}"
@@ -83,6 +84,10 @@ class _ConditionWriter(NodeWriter):
         for name, (index, axis) in places.items():
             self._places.setdefault(name, [(model.graph.inputs[index], axis)])
         self.repeated_axes = [name for name, found in self._places.items() if len(found) > 1]
+
+    def name_nodes(self) -> None:
+        for node in self.nodes:
+            self._constants.node_namer.name(node, SIZE_CHECK_SCOPE)
 
     def equalities(self) -> list[_Term]:
         pairs = [pair for places in self._places.values() for pair in itertools.pairwise(places)]

@@ -5,7 +5,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from blockwave.export.onnx_passes.fourier_convs._matching import only_user
-from blockwave.graph.editing import attributes_of, constant_of, is_standard, nodes_of_operators
+from blockwave.graph.editing import attributes_of, constant_of, copy_origin, is_standard, nodes_of_operators
 from blockwave.ops import STFT, Form
 
 
@@ -69,4 +69,5 @@ def _fuse_power(stft: ir.Node) -> None:
         return
     attributes = {**stft.attributes, "output_form": ir.AttrInt64("output_form", int(Form.POWER))}
     power = ir.Node(stft.domain, stft.op_type, stft.inputs, attributes.values(), name=f"{stft.name}_power")
+    copy_origin(stft, power)
     ir.convenience.replace_nodes_and_values(total.graph, total, [total], [power], total.outputs, power.outputs)
