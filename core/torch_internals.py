@@ -216,6 +216,15 @@ def size_formula(size: Any) -> Any:
     return size.node.expr if isinstance(size, torch.SymInt | torch.SymFloat) else sympy.sympify(size)
 
 
+def condition_formula(question: torch.SymBool) -> Any:
+    return question.node.expr
+
+
+def times_changed(tensor: torch.Tensor) -> int:
+    """Counts the writes to it, and to its views."""
+    return tensor._version
+
+
 def size_in_example(size: Any) -> Any:
     """Its value during the trace, found without adding a guard. None if it depends on the values in a tensor."""
     return size.node.hint if isinstance(size, torch.SymInt | torch.SymFloat) else size
@@ -270,6 +279,10 @@ _LAYOUT_FUNCTIONS = {
     "should_fold",
     "should_swap",
 }
+
+
+def only_passes_questions_on(frame: FrameType) -> bool:
+    return bool(_QUESTION_FILES.search(frame.f_code.co_filename))
 
 
 def asker_of(frame: FrameType) -> Asker:

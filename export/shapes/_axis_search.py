@@ -12,6 +12,7 @@ from typing import Any
 import sympy
 
 from blockwave.export.shapes._guards import axis_symbol
+from blockwave.export.shapes._proofs import always_holds
 from blockwave.export.shapes._sizes import whole_quotient
 from blockwave.signature import Axis, Expression, axes_in, follow_equalities, holds, usual_sizes
 from blockwave.torch_internals import holds_throughout
@@ -65,10 +66,13 @@ def in_steps(formula: Any, axes: Mapping[str, Axis]) -> Any:
 
 def is_implied(formula: Any, axes: Mapping[str, Axis]) -> bool:
     """Whether it is proved to hold at every size of `axes`."""
-    counts = {
-        axis_symbol(name): (1, ((axis.maximum or LARGEST_SIZE) - axis.minimum) // axis.divisor + 1)
+    ranges = {
+        axis_symbol(name): range(axis.minimum, (axis.maximum or LARGEST_SIZE) + 1, axis.divisor)
         for name, axis in axes.items()
     }
+    if always_holds(formula, ranges):
+        return True
+    counts = {symbol: (1, len(sizes)) for symbol, sizes in ranges.items()}
     counted = in_steps(formula, axes)
     if isinstance(counted, sympy.Eq) and _is_always_zero(counted.lhs - counted.rhs):
         return True

@@ -14,8 +14,9 @@ from unittest.mock import patch
 import torch
 
 from blockwave.export.capture.size_code._numbers import METHODS, REPLACED_NAMES
-from blockwave.export.capture.size_code._recompiling import recompiled_functions
+from blockwave.export.capture.size_code._recompiling import SIZE_AWARE_CALLS
 from blockwave.export.diagnosis import model_line
+from blockwave.export.recompiling import Recompiler, recompiling
 from blockwave.torch_internals import allowing_size_functions, size_formula
 
 _Result = TypeVar("_Result")
@@ -28,9 +29,8 @@ class _Recompiled(Exception):
 
 @dataclass
 class _Recompilations:
-    undoing: ExitStack
+    recompiler: Recompiler
     tried: set[str] = field(default_factory=set)
-    count: int = 0
 
 
 _current: ContextVar[_Recompilations | None] = ContextVar("recompilations", default=None)
@@ -39,11 +39,11 @@ _current: ContextVar[_Recompilations | None] = ContextVar("recompilations", defa
 @contextmanager
 def keeping_sizes_symbolic() -> Iterator[None]:
     """For all the traces of one export. Everything is put back at the end."""
-    with allowing_size_functions(), ExitStack() as stack:
+    with allowing_size_functions(), recompiling() as recompiler, ExitStack() as stack:
         for kind, methods in METHODS.items():
             watched = {name: _watched(getattr(kind, name)) for name in _CONVERSIONS[kind]}
             stack.enter_context(patch.multiple(kind, create=True, **methods, **watched))
-        stack.callback(_current.reset, _current.set(_Recompilations(stack)))
+        stack.callback(_current.reset, _current.set(_Recompilations(recompiler)))
         yield
 
 
@@ -52,14 +52,14 @@ def traced_with_symbolic_sizes(trace: Callable[[], _Result]) -> _Result:
     if (state := _current.get()) is None:
         return trace()
     while True:
-        count = state.count
+        count = state.recompiler.changes
         try:
             result = trace()
         except Exception:
-            if state.count == count:
+            if state.recompiler.changes == count:
                 raise
         else:
-            if state.count == count:
+            if state.recompiler.changes == count:
                 return result
 
 
@@ -88,9 +88,5 @@ def _recompile(frame: FrameType) -> None:
     if state is None or file in state.tried or REPLACED_NAMES.isdisjoint(frame.f_code.co_names):
         return
     state.tried.add(file)
-    if functions := recompiled_functions(file, frame.f_globals):
-        for function, code in functions.items():
-            state.undoing.callback(setattr, function, "__code__", function.__code__)
-            function.__code__ = code
-        state.count += 1
+    if state.recompiler.apply(file, SIZE_AWARE_CALLS):
         raise _Recompiled

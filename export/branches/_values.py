@@ -1,0 +1,103 @@
+"""Makes one value of the two that a branch's arms give."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from blockwave.export.branches._choices import CannotMergeError, Choices
+from blockwave.export.branches._effects import same_items
+from blockwave.torch_internals import condition_formula, size_formula, times_changed
+
+_INTEGERS, _FLOATS, _TRUTHS = (int, torch.SymInt), (float, torch.SymFloat), (bool, torch.SymBool)
+
+
+def with_shape(tensor: Tensor, shape: Sequence[Any]) -> Tensor:
+    """Cropped, or padded with zeros. Its values matter only at the sizes where that changes nothing."""
+    amounts = [size_formula(new) - size_formula(old) for old, new in zip(tensor.shape, shape, strict=True)]
+    if not any(amount != 0 for amount in amounts):
+        return tensor
+    first = next(axis for axis, amount in enumerate(amounts) if amount != 0)
+    ends = [new - old if amount != 0 else 0 for old, new, amount in zip(tensor.shape, shape, amounts, strict=True)]
+    return functional.pad(tensor, [amount for end in reversed(ends[first:]) for amount in (0, end)])
+
+
+class Merge:
+    """`checks` gains tests for the end of the trace. A merged value is a copy, so nothing may write to it unseen."""
+
+    def __init__(self, choices: Choices, condition: Any, checks: list[Callable[[], bool]]) -> None:
+        self._choices, self._condition, self._checks = choices, condition, checks
+        self._merged: dict[tuple[int, int], tuple[Any, Any, Any]] = {}
+        self._tensors: list[Tensor] = []
+
+    def __call__(self, first: Any, second: Any) -> Any:
+        if first is second:
+            return first
+        if (key := (id(first), id(second))) not in self._merged:
+            self._merged[key] = first, second, self._merge(first, second)
+        return self._merged[key][2]
+
+    def contents(self, first: Any, second: Any) -> Any:
+        if isinstance(first, dict) and list(first) == list(second):
+            return {key: self(first[key], second[key]) for key in first}
+        if isinstance(first, dict) or len(first) != len(second):
+            raise CannotMergeError
+        return [self(a, b) for a, b in zip(first, second, strict=True)]
+
+    def _merge(self, first: Any, second: Any) -> Any:
+        def both(kind: Any) -> bool:
+            return isinstance(first, kind) and isinstance(second, kind)
+
+        if both(Tensor):
+            return self.tensors(first, second)
+        if both(_TRUTHS):
+            a, b = (int(v) if isinstance(v, bool) else self._choices.flag(condition_formula(v)) for v in (first, second))
+            return self._choices.choose(self._condition, a, b) != 0
+        if both(_INTEGERS):
+            return self._choices.choose(self._condition, first, second)
+        if both(_INTEGERS + _FLOATS):
+            return self._floats(first, second)
+        if both(slice):
+            return slice(*self.contents(*((part.start, part.stop, part.step) for part in (first, second))))
+        if both(tuple) and {type(first), type(second)} <= {tuple, torch.Size}:
+            return type(first)(self.contents(first, second))
+        if type(first) is not type(second):
+            raise CannotMergeError
+        if both(tuple) and hasattr(first, "_make"):
+            return first._make(self.contents(first, second))
+        if type(first) in (list, dict):
+            merged = self.contents(first, second)
+            copies = [(container, container.copy()) for container in (first, second, merged)]
+            self._checks.append(lambda: all(same_items(*pair) for pair in copies))
+            return merged
+        if both(str | torch.dtype | torch.device) and first == second:
+            return first
+        raise CannotMergeError
+
+    def _floats(self, first: Any, second: Any) -> Any:
+        if any(isinstance(value, float) and not math.isfinite(value) for value in (first, second)):
+            raise CannotMergeError
+        flag = torch.sym_float(self._choices.flag(self._condition))
+        a, b = (torch.sym_float(self._choices.size(size_formula(value))) for value in (first, second))
+        return flag * a + (1.0 - flag) * b
+
+    def tensors(self, first: Tensor, second: Tensor) -> Tensor:
+        if (first.dtype, first.ndim) != (second.dtype, second.ndim):
+            raise CannotMergeError
+        shape = [self._choices.choose(self._condition, a, b) for a, b in zip(first.shape, second.shape, strict=True)]
+        taken = torch.full((1,) * first.ndim, self._choices.flag(self._condition), dtype=torch.int64) > 0
+        merged = torch.where(taken.to(first.device), with_shape(first, shape), with_shape(second, shape))
+        self._tensors += [merged, first, second]
+        if len(self._tensors) > 3 or not self.is_unshared(first, second):
+            self.forbid_writes(*self._tensors)
+        return merged
+
+    def is_unshared(self, first: Tensor, second: Tensor) -> bool:
+        return False
+
+    def forbid_writes(self, *tensors: Tensor) -> None:
+        counts = list(map(times_changed, tensors))
+        self._checks.append(lambda: counts == list(map(times_changed, tensors)))
