@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from blockwave.errors import is_our_bug
+from blockwave.export.branches import merging_branches, taking_both_ways
 from blockwave.export.capture import Captured, CastModel, capture, cast_tensor, parse_dtype
 from blockwave.export.diagnosis import running_user_code, transforming_graph
 from blockwave.export.fx_passes import (
@@ -35,6 +36,7 @@ from blockwave.torch_calls import ModelCall, evaluating
 _LOG = logging.getLogger("blockwave.export")
 
 
+@merging_branches
 def export(
     model: nn.Module,
     args: Any,
@@ -87,6 +89,7 @@ def export(
                 dynamic_axes=dynamic_axes,
                 precision=precision,
                 has_complex_rule=complex_rule_for,
+                around_call=functools.partial(taking_both_ways, requests),
             )
             captured, limits, examples = _capture_widely(trace_at, examples, requests, guards)
 
@@ -126,7 +129,7 @@ def export(
     for line in read_signature(proto).describe_sizes():
         _LOG.info("dynamic sizes: %s", line)
     for narrowing in sizes.narrowings:
-        warnings.warn(narrowing, stacklevel=2)
+        warnings.warn(narrowing, stacklevel=3)
 
 
 def _capture_widely(

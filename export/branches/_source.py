@@ -158,7 +158,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def _conditional_expression(self, node: Any) -> Any:
         used = sorted(_names([*ast.walk(node.body), *ast.walk(node.orelse)], ast.Load) & self._variables)
-        parameters = ", ".join([f"{ADDED}=0", *used and ["*"], *(f"{name}={name}" for name in used)])
+        parameters = ", ".join([f"{ADDED}=0", *(["*"] if used else []), *(f"{name}={name}" for name in used)])
         template = (
             f"{_FORKS}.conditional({self._site(node.lineno, node.end_lineno)}, {_ASK}, "
             f"lambda {parameters}: BODY, lambda {parameters}: ORELSE)"

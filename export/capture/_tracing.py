@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -57,6 +58,7 @@ def capture(
     dynamic_axes: Collection[tuple[int, int]],
     precision: torch.dtype | None,
     has_complex_rule: Callable[[Any], object],
+    around_call: Callable[[Sequence[Tensor]], AbstractContextManager[Any]] = nullcontext,
 ) -> Captured:
     """Complex operations for which `has_complex_rule` is false are decomposed into simpler ones, where PyTorch can."""
     paths: list[TreePath] = []
@@ -64,7 +66,7 @@ def capture(
     reads = ValueReads(model, examples)
 
     def run(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
-        with (branches := HiddenBranchesMode()), SpectralMode(precision) as mode, SizeMode():
+        with (branches := HiddenBranchesMode()), SpectralMode(precision) as mode, SizeMode(), around_call(tensors):
             outputs = call.run(model, tensors)
         paths[:] = outputs
         return [mode.narrowed(branches.settled(output)) for output in outputs.values()]
