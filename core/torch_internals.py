@@ -222,7 +222,8 @@ def condition_formula(question: torch.SymBool) -> Any:
 
 def times_changed(tensor: torch.Tensor) -> int:
     """Counts the writes to it, and to its views."""
-    return tensor._version
+    with torch._C.DisableTorchFunction():
+        return tensor._version
 
 
 def size_in_example(size: Any) -> Any:
@@ -281,8 +282,33 @@ _LAYOUT_FUNCTIONS = {
 }
 
 
-def only_passes_questions_on(frame: FrameType) -> bool:
-    return bool(_QUESTION_FILES.search(frame.f_code.co_filename))
+@contextmanager
+def answering_questions(answer: Callable[[torch.SymBool, FrameType], bool | None]) -> Iterator[None]:
+    """`answer` gets each question that Python asks about sizes, and who asks. None leaves it to the example."""
+    from_example = torch.SymBool.__bool__
+
+    def as_bool(question: torch.SymBool) -> bool:
+        frame: Any = sys._getframe(1)
+        while frame.f_globals is globals() or _QUESTION_FILES.search(frame.f_code.co_filename):
+            frame = frame.f_back
+        found = answer(question, frame)
+        return from_example(question) if found is None else found
+
+    with patch.multiple(torch.SymBool, __bool__=as_bool, __int__=lambda question: int(as_bool(question))):
+        yield
+
+
+@contextmanager
+def keeping_module_stack() -> Iterator[None]:
+    """The tracer loses count of the modules that are running when an exception leaves one."""
+    mode: Any = proxy_tensor.get_proxy_mode()
+    stack = mode.tracer.module_stack
+    depth = len(stack)
+    try:
+        yield
+    finally:
+        while len(stack) > depth:
+            stack.popitem()
 
 
 def asker_of(frame: FrameType) -> Asker:

@@ -17,7 +17,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from blockwave.export.diagnosis import model_line
-from blockwave.torch_internals import times_changed, tree_leaves
+from blockwave.torch_internals import storage_of, times_changed, tree_leaves
 
 _LIBRARIES = sys.stdlib_module_names | {"mpmath", "numpy", "typing_extensions"}
 _UNCHANGING = (Tensor, torch.SymInt, torch.SymFloat, torch.SymBool, str, int, float, logging.Logger, type(None))
@@ -120,7 +120,7 @@ class Effects(TorchFunctionMode):
         older = [tensor for tensor in operands if not self.is_new(tensor)]
         for tensor in tree_leaves(result):
             if isinstance(tensor, Tensor):
-                is_view = any(tensor.untyped_storage() is other.untyped_storage() for other in older)
+                is_view = any(storage_of(tensor) == storage_of(other) for other in older)
                 self._tensors.setdefault(id(tensor), (tensor, times_changed(tensor) if is_view else None))
         return result
 

@@ -16,7 +16,7 @@ from blockwave.export.branches._questions import Refused, Trace, current_trace, 
 from blockwave.export.branches._resizing import DoesMore, ResizingMode
 from blockwave.export.branches._source import Site
 from blockwave.export.branches._values import Merge, with_shape
-from blockwave.torch_internals import size_formula
+from blockwave.torch_internals import size_formula, storage_of
 
 _MOST_TURNS = 64
 
@@ -38,7 +38,7 @@ def conditional(site: Site, test: Callable[[], Any], body: Any, orelse: Any) -> 
     fork = Fork(site, list(values), [], test)
     for arm in fork.arms(values):
         with arm:
-            raise arm.returning((body if arm.side else orelse)(**arm.values))
+            arm.end_with((body if arm.side else orelse)(**arm.values))
     return fork.result
 
 
@@ -56,9 +56,9 @@ class Arm:
         self.returned = False
         self.result: Any = None
 
-    def returning(self, result: Any) -> BaseException:
+    def end_with(self, result: Any) -> NoReturn:
         self.returned, self.result = True, result
-        return _Returned(self)
+        raise _Returned(self)
 
     def finish(self, variables: Mapping[str, Any]) -> None:
         self.values = dict(variables)
@@ -117,7 +117,8 @@ class _OpenArm(Arm):
 
     def __enter__(self) -> None:
         self.effects = Effects(self.values.values(), self._refuse)
-        self._blocks.enter_context(self._trace.in_arm(self.condition))
+        # Stand-ins make the condition true by themselves. To assume it would simplify them away.
+        self._blocks.enter_context(self._trace.in_arm(self.condition if self.resizing else sympy.true))
         self._blocks.enter_context(self.effects.watching(sys._getframe(1)))
         if self.resizing:
             self._blocks.enter_context(self.resizing)
@@ -152,7 +153,7 @@ class _ArmMerge(Merge):
             merged = first
             for step in steps:
                 merged = step(merged)
-            if merged.untyped_storage() is not source.untyped_storage():
+            if storage_of(merged) != storage_of(source):
                 self.forbid_writes(merged, source)
             return merged
         return super().tensors(first, second)

@@ -1,6 +1,5 @@
 """Answers the questions that a model's own code asks about sizes during one trace."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,7 +7,6 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
-from unittest.mock import patch
 
 import sympy
 import torch
@@ -17,7 +15,12 @@ from blockwave.export.branches._choices import Choices
 from blockwave.export.branches._effects import Effects, is_model_code
 from blockwave.export.branches._source import Site
 from blockwave.export.branches._values import Merge
-from blockwave.torch_internals import condition_formula, only_passes_questions_on, statically_known_true
+from blockwave.torch_internals import (
+    answering_questions,
+    condition_formula,
+    keeping_module_stack,
+    statically_known_true,
+)
 
 _MOST_PATHS = 32
 _trace: ContextVar["Trace | None"] = ContextVar("trace", default=None)
@@ -65,21 +68,12 @@ class Trace:
 
     @contextmanager
     def answering(self) -> Iterator[None]:
-        from_example = torch.SymBool.__bool__
-
-        def answer(question: torch.SymBool) -> bool:
-            frame: Any = sys._getframe(1)
-            while only_passes_questions_on(frame) or frame.f_code is as_integer.__code__:
-                frame = frame.f_back
-            found = self._answer(question, frame) if _trace.get() is self and is_model_code(frame) else None
-            return from_example(question) if found is None else found
-
-        def as_integer(question: torch.SymBool) -> int:
-            return 1 if question else 0
+        def answer(question: torch.SymBool, frame: FrameType) -> bool | None:
+            return self._answer(question, frame) if _trace.get() is self and is_model_code(frame) else None
 
         token = _trace.set(self)
         try:
-            with patch.multiple(torch.SymBool, __bool__=answer, __int__=as_integer):
+            with answering_questions(answer):
                 yield
         finally:
             _trace.reset(token)
@@ -88,7 +82,7 @@ class Trace:
     def in_arm(self, condition: Any) -> Iterator[None]:
         outer, self._path = self._path, None
         try:
-            with self.choices.assuming(condition):
+            with self.choices.assuming(condition), keeping_module_stack():
                 yield
         finally:
             self._path = outer

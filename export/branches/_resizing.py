@@ -46,6 +46,8 @@ class ResizingMode(TorchFunctionMode):
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
         if name in _QUESTIONS or (name == "__get__" and getattr(func.__self__, "__name__", "") in _PROPERTIES):
             return func(*args, **kwargs)
+        if name.startswith("sym_"):
+            return func(*args, **kwargs)
         if name in _FILLS:
             sizes = tree_map(self._never_negative, (args, kwargs))
             result = func(*sizes[0], **sizes[1])

@@ -174,7 +174,7 @@ class _Returns(ast.NodeTransformer):
         self._arm = arm
 
     def visit_Return(self, node: ast.Return) -> Any:
-        return _filled(f"raise {self._arm}.returning(VALUE)", node, VALUE=node.value or ast.Constant(None))[0]
+        return _filled(f"return {self._arm}.end_with(VALUE)", node, VALUE=node.value or ast.Constant(None))[0]
 
 
 def _filled(template: str, place: Any, **parts: Any) -> list[Any]:

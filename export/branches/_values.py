@@ -54,7 +54,9 @@ class Merge:
         if both(Tensor):
             return self.tensors(first, second)
         if both(_TRUTHS):
-            a, b = (int(v) if isinstance(v, bool) else self._choices.flag(condition_formula(v)) for v in (first, second))
+            a, b = (
+                int(v) if isinstance(v, bool) else self._choices.flag(condition_formula(v)) for v in (first, second)
+            )
             return self._choices.choose(self._condition, a, b) != 0
         if both(_INTEGERS):
             return self._choices.choose(self._condition, first, second)

@@ -174,7 +174,9 @@ class Limits:
         else:
             return
         raise InputError(
-            f"{request.label} cannot be dynamic: the traced model works only at size {request.size}{cause}"
+            f"{request.label} cannot be dynamic: the export is tied to size {request.size}{cause}. "
+            "If the model runs at other sizes, write that line so that it neither loops over the size nor takes it out "
+            "of PyTorch; otherwise leave the axis fixed"
         )
 
 

@@ -4,6 +4,7 @@ A short range is gone through whole. A long one is split into its first sizes, a
 every k >= 0. On a class, arithmetic with `//`, `%`, min and max is a polynomial in k, whose signs can be read off.
 """
 
+import bisect
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -45,7 +46,27 @@ def always_holds(condition: Any, ranges: Mapping[Any, range], given: Sequence[An
     symbols = sorted(set().union(*(part.free_symbols for part in (condition, *given))), key=str)
     if not set(symbols) <= set(ranges):
         return False
-    return _always_holds(condition, tuple(given), tuple((symbol.name, ranges[symbol]) for symbol in symbols))
+    # Its counterexamples are within any plain bound among these.
+    limited = {
+        symbol: functools.reduce(_where_true(symbol), (sympy.Not(condition), *given), ranges[symbol])
+        for symbol in symbols
+    }
+    named = tuple((symbol.name, sizes) for symbol, sizes in limited.items())
+    return not all(limited.values()) or _always_holds(condition, tuple(given), named)
+
+
+def _where_true(symbol: Any) -> Callable[[range, Any], range]:
+    def narrowed(sizes: range, bound: Any) -> range:
+        if not isinstance(bound, sympy.Lt | sympy.Le | sympy.Gt | sympy.Ge):
+            return sizes
+        is_strict = isinstance(bound, sympy.Lt | sympy.Gt)
+        if bound.gts == symbol and bound.lts.is_Integer:
+            return sizes[bisect.bisect_left(sizes, int(bound.lts) + is_strict) :]
+        if bound.lts == symbol and bound.gts.is_Integer:
+            return sizes[: bisect.bisect_right(sizes, int(bound.gts) - is_strict)]
+        return sizes
+
+    return narrowed
 
 
 def first_sizes_where(conditions: Sequence[Any], candidates: Mapping[Any, Sequence[int]]) -> dict[Any, int] | None:

@@ -108,5 +108,5 @@ def test_a_models_own_branch_on_a_batch_of_one_is_kept(onnx_path):
     model = Function(lambda x: x.T.contiguous() * (2 if x.shape[0] == 1 else 3))
     export(model, (torch.zeros(2, 3),), onnx_path, ({0: ANY},))
     assert signature_of(onnx_path).axes["x_0"].minimum == 2
-    with pytest.raises(InputError, match="works only at size 1"):
+    with pytest.raises(InputError, match="is tied to size 1"):
         export(model, (torch.zeros(1, 3),), onnx_path, ({0: ANY},))
