@@ -257,6 +257,7 @@ class Asker(Enum):
     """Whose code asked a question about a size."""
 
     LAYOUT_CODE = "PyTorch, to choose strides or the fastest of several equal ways"
+    OVERLAP_CODE = "PyTorch, to see whether the elements that it writes to overlap in memory"
     SHAPE_CODE = "PyTorch, inside one operator"
     OTHER = "the model, a layer, a check that would raise, or a decomposition whose branches may differ"
 
@@ -324,7 +325,7 @@ def asker_of(frame: FrameType) -> Asker:
     inside_torch = list(itertools.takewhile(lambda code: "/torch/" in code.co_filename, callers))
     # This runs `copy` and `slice_scatter`, whose C++ asks whether the target's elements overlap in memory.
     if any(code.co_name == "multi_device_op_default" for code in inside_torch):
-        return Asker.LAYOUT_CODE
+        return Asker.OVERLAP_CODE
     # Python asks through SymBool, and ATen's C++ asks the node itself.
     if passing and passing[-1].f_code.co_filename.endswith("sym_node.py"):
         return Asker.SHAPE_CODE
@@ -384,12 +385,39 @@ def fewer_guards() -> Iterator[None]:
         if torch.__version__ < "2.13":  # that setting would lose the size of a slice
             guarded_slice = settings.patch(backed_size_oblivious=False)(fake_operators[_aten.slice.Tensor])
             stack.enter_context(patch.dict(fake_operators, {_aten.slice.Tensor: guarded_slice}))
+        stack.enter_context(patch.object(torch, "_debug_has_internal_overlap", _overlaps_in_example))
         # The cache asks about strides, and the back ends about which convolution kernel would be the fastest.
         stack.enter_context(library._dynamo.config.patch(fake_tensor_cache_enabled=False))
         for backend in (library.backends.mkldnn, library.backends.cudnn):
             stack.callback(setattr, backend, "enabled", backend.enabled)
             backend.enabled = False
         stack.enter_context(library.backends.nnpack.flags(enabled=False))
+        yield
+
+
+def _overlaps_in_example(x: torch.Tensor) -> int:
+    """Asked before each write into a tensor. PyTorch's own first sorts the strides, and each comparison is a guard."""
+    axes = zip(map(size_in_example, x.shape), map(size_in_example, x.stride()), strict=True)
+    return int(any(stride == 0 and size is not None and size > 1 for size, stride in axes))
+
+
+@contextmanager
+def slicing_by(range_of: Callable[[Any, Any, Any], tuple[Any, Any]]) -> Iterator[None]:
+    """Has the tracer ask `range_of(size, start, end)` for the start and the count of a slice that is dynamic."""
+    from torch._subclasses.fake_impls import op_implementations_dict as fake_operators
+
+    original = fake_operators[_aten.slice.Tensor]
+
+    def fake_slice(mode: Any, op: Any, x: Any, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1) -> Any:
+        numbers = [n for n in (*x.shape[dim:][:1], start, end, step) if isinstance(n, torch.SymInt)]
+        if not (numbers and -x.ndim <= dim < x.ndim) or has_free_unbacked_symbols(numbers) or step <= 0:
+            return original(mode, op, x, dim, start, end, step)
+        sizes, strides = list(x.shape), list(x.stride())
+        first, count = range_of(sizes[dim], start, end)
+        sizes[dim], strides[dim] = (count + step - 1) // step, strides[dim] * step
+        return x.as_strided(sizes, strides, x.storage_offset() + first * x.stride(dim))
+
+    with patch.dict(fake_operators, {_aten.slice.Tensor: fake_slice}):
         yield
 
 

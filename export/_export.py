@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
+import onnx_ir as ir
 import torch
 from torch import Tensor, nn
+from torch.export import ExportedProgram
 
 from blockwave.errors import is_our_bug
 from blockwave.export.branches import merging_branches, taking_both_ways
@@ -101,8 +103,7 @@ def export(
             refuse_float64(captured, inputs)
             prepare_fusion(captured)
 
-            lowered = lower(captured, examples, dynamic_axes)
-            graph = translate(lowered, standard_opset("bfloat16" if captured.uses(torch.bfloat16) else "float32"))
+            lowered, graph = _lower_widely(captured, examples, dynamic_axes, limits)
             # Only now, because the translation may have added conditions.
             sizes = limits.solve(lowered)
 
@@ -156,3 +157,21 @@ def _capture_widely(
             if wider_limits.allows_example():
                 return wider, wider_limits, larger
     return captured, limits, examples
+
+
+def _lower_widely(
+    captured: Captured, examples: list[Tensor], dynamic_axes: Sequence[tuple[int, int]], limits: Limits
+) -> tuple[ExportedProgram, ir.Model]:
+    """The lowering is a trace too, and so may also be good for a size of 1 alone."""
+    opset = standard_opset("bfloat16" if captured.uses(torch.bfloat16) else "float32")
+
+    def attempt(tensors: list[Tensor]) -> tuple[ExportedProgram, ir.Model]:
+        lowered = lower(captured, tensors, dynamic_axes)
+        return lowered, translate(lowered, opset)
+
+    first = attempt(examples)
+    if held := set(limits.including(first[0]).held_at_one()) - set(limits.held_at_one()):
+        wider = attempt(resized(examples, dict.fromkeys(held, 2)))
+        if limits.including(wider[0]).allows_example():
+            return wider
+    return first

@@ -11,6 +11,8 @@ from blockwave.export.capture._captured import (
     value_users,
 )
 from blockwave.export.capture._precision import CastModel, cast_tensor, parse_dtype
+from blockwave.export.capture._recurrent import RNN_LAYER_OP
+from blockwave.export.capture._size_operations import has_dense_stride
 from blockwave.export.capture._spectral_ops import (
     ISTFT_OP,
     PAD_MODES,
@@ -33,6 +35,7 @@ __all__ = [
     "MODULES_OF_RESULT",
     "PAD_MODES",
     "POWER_OP",
+    "RNN_LAYER_OP",
     "ROTATE_OP",
     "STFT_OP",
     "TRANSFORM_OP",
@@ -47,6 +50,7 @@ __all__ = [
     "cast_tensor",
     "dtype_of",
     "folded_axis",
+    "has_dense_stride",
     "operation_of",
     "overlap_add",
     "parse_dtype",

@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from blockwave.export.capture._binding import call_replacement
-from blockwave.export.capture._size_operations import OF_SIZES
+from blockwave.export.capture._recurrent import recurrent_network
+from blockwave.export.capture._size_operations import OF_SHAPES, OF_SIZES
 from blockwave.export.capture.size_code import SYMBOLIC, follow, formula_of, note_forced_tensor, with_sizes_for_tensors
 from blockwave.torch_internals import tree_leaves
 
@@ -27,6 +28,10 @@ class SizeMode(TorchFunctionMode):
                 note_forced_tensor()
             return _CONVERSIONS[func](number)
         args, kwargs = with_sizes_for_tensors(name, args, kwargs)
+        if network := recurrent_network(func, args):
+            return network(*args, **kwargs)
+        if func in OF_SHAPES and args and (result := OF_SHAPES[func](*args, **kwargs)) is not NotImplemented:
+            return result
         if func in OF_SIZES and any(isinstance(leaf, SYMBOLIC) for leaf in tree_leaves((args, kwargs))):
             result = call_replacement(name, OF_SIZES[func], args, kwargs)
         else:

@@ -1,12 +1,16 @@
 """Operations whose own trace fixes a dynamic size, or limits it for no reason. Each has PyTorch's parameters."""
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from blockwave.export.capture.size_code import SYMBOLIC
+from blockwave.torch_internals import size_formula
 
 
 def linspace(start: Any, end: Any, steps: int, *, dtype: torch.dtype | None = None, device: Any = None) -> Tensor:
@@ -41,10 +45,78 @@ def _new_tensor(input: Tensor, data: Any, *, dtype: torch.dtype | None = None, d
     return as_tensor(data, dtype or input.dtype, device or input.device)
 
 
+def eye(n: int, m: int | None = None, *, dtype: torch.dtype | None = None, device: Any = None) -> Tensor:
+    rows, columns = (torch.arange(count, device=device) for count in (n, n if m is None else m))
+    return (rows[:, None] == columns).to(dtype or torch.get_default_dtype())
+
+
+def _one_hot(input: Tensor, num_classes: int) -> Tensor:
+    return (input[..., None] == torch.arange(num_classes, device=input.device)).long()
+
+
+def _stride(input: Tensor, dim: int | None = None) -> Any:
+    """ONNX has no strides, so those of a contiguous tensor are worked out from its sizes."""
+    is_dynamic = any(isinstance(size, torch.SymInt) for size in input.shape)
+    if not (is_dynamic and all(has_dense_stride(input, axis) for axis in range(input.ndim))):
+        return NotImplemented
+    strides = tuple(math.prod(input.shape[axis + 1 :]) for axis in range(input.ndim))
+    return strides if dim is None else strides[dim]
+
+
+def has_dense_stride(x: Tensor, axis: int) -> bool:
+    """PyTorch writes a dynamic stride in either of two ways, which differ only for an empty tensor."""
+    size, stride, *later = map(size_formula, (x.shape[axis], x.stride(axis), *x.shape[axis + 1 :]))
+    return bool(size == 1 or _if_never_empty(stride - math.prod(later)).expand() == 0)
+
+
+def _if_never_empty(formula: Any) -> Any:
+    def is_at_least_one(part: Any) -> bool:
+        return type(part).__name__ == "Max" and 1 in part.args
+
+    return formula.replace(is_at_least_one, lambda part: part.func(*(size for size in part.args if size != 1)))
+
+
+def _tensor_split(input: Tensor, *args: Any, **options: Any) -> Any:
+    """The first pieces are longer by one, as many as the remainder says."""
+    count = args[0] if args else options.get("sections")
+    dim = args[1] if len(args) > 1 else options.get("dim", options.get("axis", 0))
+    if not (isinstance(count, int) and count > 0 and isinstance(size := input.size(dim), torch.SymInt)):
+        return NotImplemented
+    return input.split_with_sizes([(size + count - 1 - index) // count for index in range(count)], dim)
+
+
+def _whole_pool(reduce: Callable[..., Tensor], rank: int, input: Tensor, *args: Any, **options: Any) -> Any:
+    """A pool's window must be fixed, but one that is given as the input's own size is a reduction."""
+    given = dict(zip(("kernel_size", "stride", "padding", "other"), args, strict=False)) | options
+    window = given.pop("kernel_size", None)
+    window = list(window) if isinstance(window, tuple | list) else [window] * rank
+    is_plain = all(given[name] == _POOL_DEFAULTS.get(name) for name in given.keys() - _NO_EFFECT_ON_ONE_WINDOW)
+    if not (is_plain and len(window) == rank and any(isinstance(size, torch.SymInt) for size in window)):
+        return NotImplemented
+    is_whole = all(size == whole for size, whole in zip(window, input.shape[-rank:], strict=True))
+    return reduce(input, list(range(-rank, 0)), keepdim=True) if is_whole else NotImplemented
+
+
+_NO_EFFECT_ON_ONE_WINDOW = {"stride", "count_include_pad"}
+_POOL_DEFAULTS = {"padding": 0, "dilation": 1, "ceil_mode": False, "return_indices": False}
+
+# Each of these gives `NotImplemented` where PyTorch's own will do.
+OF_SHAPES: dict[Any, Callable[..., Any]] = {
+    Tensor.stride: _stride,
+    **dict.fromkeys([torch.tensor_split, Tensor.tensor_split], _tensor_split),
+    **{
+        getattr(functional, f"{kind}_pool{rank}d"): functools.partial(_whole_pool, reduce, rank)
+        for kind, reduce in (("avg", torch.mean), ("max", torch.amax))
+        for rank in (1, 2, 3)
+    },
+}
+
 # For calls with a symbolic size among their arguments.
 OF_SIZES: dict[Any, Callable[..., Any]] = {
     torch.linspace: linspace,
     torch.logspace: logspace,
+    torch.eye: eye,
+    functional.one_hot: _one_hot,
     torch.as_tensor: as_tensor,
     Tensor.new_tensor: _new_tensor,
 }

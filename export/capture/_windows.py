@@ -43,7 +43,26 @@ def bartlett_window(
     return _sampled(lambda t: 2 * torch.minimum(t, 1 - t), window_length, periodic, dtype, device)
 
 
-WINDOWS: list[Callable[..., Tensor]] = [hamming_window, hann_window, blackman_window, bartlett_window]
+def kaiser_window(
+    window_length: int,
+    periodic: bool = True,
+    beta: float = 12.0,
+    *,
+    dtype: torch.dtype | None = None,
+    device: Any = None,
+) -> Tensor:
+    def bessel(quarter_square: Any) -> Any:
+        """I0's series, whose terms fall below float32's precision within this many."""
+        total = 1.0
+        for k in range(math.ceil(abs(beta)) + 10, 0, -1):
+            total = 1 + total * quarter_square / k**2
+        return total
+
+    peak = bessel(beta**2 / 4)
+    return _sampled(lambda t: bessel(beta**2 * t * (1 - t)) / peak, window_length, periodic, dtype, device)
+
+
+WINDOWS: list[Callable[..., Tensor]] = [hamming_window, hann_window, blackman_window, bartlett_window, kaiser_window]
 
 
 def _sampled(

@@ -1,6 +1,5 @@
 """Calls that PyTorch's exporter translates, without a word, into something else."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor, fx
 
 from blockwave.errors import InputError
-from blockwave.export.capture import operation_of
+from blockwave.export.capture import has_dense_stride, operation_of
 from blockwave.torch_internals import named_arguments, statically_known_true
 
 aten = torch.ops.aten
@@ -33,17 +32,10 @@ def _only(name: str, *allowed: Any) -> Callable[[_Arguments], str | None]:
 def _strided_view(arguments: _Arguments) -> str | None:
     """Its strides count places in PyTorch's memory, and ONNX has only the elements, in order."""
     x: Tensor = arguments["self"]
-    in_order = all(_has_dense_stride(x, axis) for axis in range(x.ndim))
+    in_order = all(has_dense_stride(x, axis) for axis in range(x.ndim))
     if in_order and (arguments["storage_offset"] is None or statically_known_true(x.storage_offset() == 0)):
         return None
     return "on a transposed, sliced or expanded tensor; clone that in contiguous format first"
-
-
-def _has_dense_stride(x: Tensor, axis: int) -> bool:
-    """PyTorch writes a dynamic stride in either of two ways, which differ only for an empty tensor."""
-    later = x.shape[axis + 1 :]
-    dense = [math.prod(later), math.prod(torch.sym_max(size, 1) for size in later)]
-    return statically_known_true(x.shape[axis] == 1) or any(statically_known_true(x.stride(axis) == n) for n in dense)
 
 
 def _mask_among_indices(arguments: _Arguments) -> str | None:

@@ -12,6 +12,7 @@ from torch.nn import functional
 from blockwave.export.capture import (
     CHECKED_WINDOW_OP,
     ISTFT_OP,
+    RNN_LAYER_OP,
     ROTATE_OP,
     STFT_OP,
     TRANSFORM_OP,
@@ -25,6 +26,7 @@ from blockwave.export.lowering._onnx_nodes import onnx_node
 from blockwave.export.lowering._pairs import Pair
 from blockwave.export.lowering._pruned_transforms import lower_transform
 from blockwave.export.lowering._rearrangements import lower_depth_to_space, lower_space_to_depth
+from blockwave.export.lowering._recurrent import lower_rnn_layer
 from blockwave.export.lowering._resizing import lower_nearest, lower_smooth
 from blockwave.export.lowering._rotations import roll
 from blockwave.models.functional import depth_to_space_op, space_to_depth_op, torch_padding
@@ -139,6 +141,7 @@ RULES: dict[Any, Callable[..., Any]] = {
     STFT_OP: lower_stft,
     ISTFT_OP: lower_istft,
     ROTATE_OP: rotate,
+    RNN_LAYER_OP: lower_rnn_layer,
     torch.ops.aten.roll.default: roll,
     torch.ops.aten.col2im.default: _fold,
     CHECKED_WINDOW_OP: lambda window, hop, count, start, kept: window,  # an input, so the graph checks it

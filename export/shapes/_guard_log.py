@@ -19,7 +19,8 @@ from torch import fx, nn
 from blockwave.export.capture.size_code import keeping_sizes_symbolic
 from blockwave.export.diagnosis import model_line, node_line
 from blockwave.export.shapes._sizes import whole_quotient
-from blockwave.torch_internals import Asker, asker_of, fewer_guards, watching_guards
+from blockwave.export.shapes._slices import clamped_range
+from blockwave.torch_internals import Asker, asker_of, fewer_guards, slicing_by, watching_guards
 
 # While a captured graph is replayed, the model's code is no longer on the stack.
 _replayed_node: ContextVar[fx.Node | None] = ContextVar("replayed_node", default=None)
@@ -33,15 +34,22 @@ class GuardLog:
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        with fewer_guards(), keeping_sizes_symbolic(), watching_guards(self._drop_if_needless, self._note_place):
+        with (
+            fewer_guards(),
+            slicing_by(clamped_range),
+            keeping_sizes_symbolic(),
+            watching_guards(self._drop_if_needless, self._note_place),
+        ):
             yield
 
     def _drop_if_needless(self, condition: Any, frame: FrameType) -> bool:
         if _says_not_one(condition):
             needless = asker_of(frame) is not Asker.OTHER
+        elif isinstance(condition, sympy.Ne):  # as whether a slice is less than the whole, and so has gaps
+            needless = 0 not in condition.args and asker_of(frame) is Asker.OVERLAP_CODE
         else:
             # Elsewhere this form is a real limit, as when a window of 2 must fit.
-            needless = _says_at_least_two(condition) and asker_of(frame) is Asker.LAYOUT_CODE
+            needless = _says_at_least_two(condition) and asker_of(frame) in (Asker.LAYOUT_CODE, Asker.OVERLAP_CODE)
         if needless:
             self.dropped.add(condition)
         return needless

@@ -4,6 +4,7 @@ A trace follows one path through the model. A file that ran at sizes where the m
 path, or raises, would be silently wrong, so every guard ends up as a range or a stored condition.
 """
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -77,6 +78,14 @@ class Limits:
             dropped = (with_known_sizes(guard, symbolic[0]) for guard in self._log.dropped)
             self._dropped |= {guard.xreplace(symbols) for guard in dropped if guard.free_symbols <= set(symbols)}
         return symbols
+
+    def including(self, program: ExportedProgram) -> "Limits":
+        """A copy that has also taken in this trace."""
+        other = copy.copy(self)
+        other._symbols, other._fixed_at = dict(self._symbols), dict(self._fixed_at)
+        other._guards, other._dropped = list(self._guards), set(self._dropped)
+        other.add_trace(program)
+        return other
 
     def held_at_one(self) -> list[AxisRequest]:
         """The axes that are 1 in the example, and that the trace allows no other size."""

@@ -157,10 +157,26 @@ def _is_lowest_bits(mask: Any) -> bool:
     return isinstance(mask, int) and mask > 0 and (mask + 1).bit_count() == 1
 
 
+def _with_complex_numbers(kind: type) -> dict[str, Any]:
+    """No size is complex, so a result such as that of `2j * math.pi / n` is a scalar tensor."""
+
+    def method(name: str) -> Any:
+        original = getattr(kind, name)
+
+        def call(size: Any, other: Any) -> Any:
+            if isinstance(other, complex):
+                return getattr(torch.scalar_tensor(size, dtype=torch.float32), name)(other)
+            return original(size, other)
+
+        return call
+
+    return {name: method(name) for name in ("__mul__", "__rmul__", "__rtruediv__")}
+
+
 _BIT_METHODS = {"bit_length": bit_length, "__invert__": lambda size: -size - 1, "__and__": _and, "__or__": _or}
 # The methods by which a symbolic size stands in for an `int` or for one of NumPy's scalars.
 _NUMPY_METHODS = {"__array_ufunc__": _apply_ufunc, "__array_function__": _apply_function, "astype": _astype}
 METHODS: dict[type, dict[str, Any]] = {
-    torch.SymInt: _NUMPY_METHODS | _BIT_METHODS,
-    torch.SymFloat: _NUMPY_METHODS,
+    torch.SymInt: _NUMPY_METHODS | _BIT_METHODS | _with_complex_numbers(torch.SymInt),
+    torch.SymFloat: _NUMPY_METHODS | _with_complex_numbers(torch.SymFloat),
 }
