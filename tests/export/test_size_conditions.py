@@ -120,18 +120,18 @@ def test_window_that_must_fit_is_no_question_about_strides(onnx_path):
     assert_refused_everywhere(onnx_path, (2, 4, 1))
 
 
-def by_float_division(x):
+def by_counting(x):
     rows = x.reshape(-1, 4)
-    batch = int(rows.shape[0] / (x.shape[1] / 4))
+    batch = len(range(int(rows.shape[0] / (x.shape[1] / 4))))
     return rows.reshape(batch, -1).softmax(-1).reshape(x.shape)
 
 
 def test_axis_that_is_in_truth_fixed_is_an_error(onnx_path):
-    message = f"axis 0 of 'x' cannot be dynamic: .* only at size 2, .*{line_of(by_float_division, 'int(')}"
+    message = f"axis 0 of 'x' cannot be dynamic: .* only at size 2, .*{line_of(by_counting, 'int(')}"
     with pytest.raises(InputError, match=message):
-        export(Function(by_float_division), (torch.randn(2, 16),), onnx_path, ({0: "b", 1: "n"},))
+        export(Function(by_counting), (torch.randn(2, 16),), onnx_path, ({0: "b", 1: "n"},))
     with pytest.warns(UserWarning, match="takes fewer sizes"):
-        export(Function(by_float_division), (torch.randn(2, 16),), onnx_path, ({0: Dim.AUTO, 1: "n"},))
+        export(Function(by_counting), (torch.randn(2, 16),), onnx_path, ({0: Dim.AUTO, 1: "n"},))
     assert_refused_everywhere(onnx_path, (4, 16))
 
 
