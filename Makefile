@@ -50,10 +50,10 @@ fuzz: .venv/installed
 test: lint pytest
 
 test-thorough: MARKS = thorough
-test-thorough: pytest
+test-thorough: .venv/examples-installed pytest
 
 test-all: MARKS =
-test-all: test
+test-all: .venv/examples-installed test
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -95,6 +95,10 @@ fit-costs: .venv/installed
 	.venv-zoo/bin/pip install -q --no-deps -r zoo/packages.txt
 	@# These load only beside the build of torch that they were compiled for, and no model here calls them.
 	rm -f .venv-zoo/lib/python*/site-packages/torchaudio/lib/*.so .venv-zoo/lib/python*/site-packages/torchvision/*.so
+	touch $@
+
+.venv/examples-installed: .venv/installed examples/whisper/requirements.txt
+	$(BIN)/pip install -q -c constraints.txt -r examples/whisper/requirements.txt
 	touch $@
 
 .venv/bench-installed: .venv/installed

@@ -25,7 +25,7 @@ def main() -> None:
 
     command = [sys.executable, "-m", "uv", "pip", "compile", "--python", sys.executable, "--system-certs"]
     command += ["--constraints", constraints, "--extra=dev", "--extra=rtx", "--extra=bench"]
-    command += [ROOT / "pyproject.toml", "-"]
+    command += [ROOT / "pyproject.toml", ROOT / "examples/whisper/requirements.txt", "-"]
     result = subprocess.run(command, input=published_torch, capture_output=True, text=True)
     if result.returncode:
         sys.exit(f"{constraints} does not resolve with {published_torch}:\n{result.stderr}")

@@ -18,6 +18,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 # Workers take whole files. The slow ones go first, so that none is left with one at the end.
 SLOW = [
+    "examples",
     "plain_models",
     "transforms",
     "other_builds",
