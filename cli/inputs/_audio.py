@@ -33,14 +33,13 @@ def read_audio(path: Path) -> tuple[np.ndarray, int]:
     try:
         with _Stream(io.BytesIO(_with_checked_length(content))) as stream:
             _check_format(stream.format, path)
-            blocks = [np.empty((0, stream.channels), np.float32)]
-            while len(block := stream.read(_BLOCK_SAMPLES, "float32", always_2d=True)):
-                blocks.append(block)
+            samples = _decode(stream)
     except soundfile.LibsndfileError as error:
         if error.code == _UNRECOGNISED_FORMAT and not content.startswith((*_WAV_STARTS, b"fLaC")):
             raise ValueError("it is not WAV or FLAC audio, despite its name") from error
+        if (bits := _flac_bits(content)) not in (None, 8, 16, 24):
+            raise ValueError(f"libsndfile does not read FLAC of {bits} bits; convert it to WAV") from error
         raise ValueError(f"it is cut short, damaged or in an unknown encoding ({error.error_string})") from error
-    samples = np.ascontiguousarray(np.concatenate(blocks).T)
     if stream.frames not in (samples.shape[1], _UNSET_SAMPLES):
         raise ValueError("it is cut short or damaged; copy or download it again")
     if not samples.size:
@@ -52,11 +51,25 @@ def read_audio(path: Path) -> tuple[np.ndarray, int]:
     return samples, stream.samplerate
 
 
+def _decode(stream: _Stream) -> np.ndarray:
+    """No further than the stated length, as tags may follow."""
+    blocks, left = [np.empty((0, stream.channels), np.float32)], stream.frames
+    while left and len(block := stream.read(min(left, _BLOCK_SAMPLES), "float32", always_2d=True)):
+        blocks.append(block)
+        left -= len(block)
+    return np.ascontiguousarray(np.concatenate(blocks).T)
+
+
 def _check_format(name: str, path: Path) -> None:
     if name not in _SUFFIXES:
         raise ValueError(f"it is {name} audio, despite its name; convert it to WAV or FLAC")
     if _SUFFIXES[name] != path.suffix.lower():
         note(f"read {path} as the {name} file that it is, despite its name")
+
+
+def _flac_bits(content: bytes) -> int | None:
+    has_header = content.startswith(b"fLaC") and len(content) >= 22
+    return (int.from_bytes(content[20:22]) >> 4 & 31) + 1 if has_header else None
 
 
 def _with_checked_length(content: bytes) -> bytes:

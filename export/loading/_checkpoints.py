@@ -24,6 +24,7 @@ from blockwave.trees import children, leaves
 _LOG = logging.getLogger("blockwave.export")
 _CONTAINERS = ("state_dict", "model_state_dict", "model", "params", "params_ema")
 _LISTED = 10
+_PARTS_OF_OTHER_OBJECTS = {"__builtin__", "_codecs", "builtins", "collections", "copy_reg", "copyreg", "typing"}
 
 
 def load_weights(model: nn.Module, path: Path, key: str | None = None) -> None:
@@ -119,18 +120,24 @@ def _read(path: Path) -> Any:
             raise ValueError("it is empty or cut short") from error
         except pickle.UnpicklingError as error:
             raise ValueError("it is damaged, or was not written by torch.save") from error
+        except RuntimeError as error:
+            if "TorchScript" not in str(error):
+                raise
+            raise ValueError(
+                "it is TorchScript, which holds code. If you trust it, save torch.jit.load(...).state_dict()"
+            ) from error
 
 
 def _unpickle(file: IO[bytes], path: Path) -> Any:
     # Training scripts often save their arguments, and a Namespace is only data.
     with suppress(pickle.UnpicklingError), torch.serialization.safe_globals([argparse.Namespace]), catch_warnings():
-        filterwarnings("ignore", "Detected pickle protocol")
+        filterwarnings("ignore", "Detected pickle protocol|.* TorchScript archive")
         return torch.load(file, map_location="cpu", weights_only=True)
     file.seek(0)
     unread: set[str] = set()
     content = load_tensors(file, unread)
-    if unread:
-        _LOG.info("passed over the Python objects in %s, and ran none of them: %s", path, _listing(sorted(unread), 4))
+    if packages := sorted({name.partition(".")[0] for name in unread} - _PARTS_OF_OTHER_OBJECTS):
+        _LOG.info("skipped the objects from %s in %s, and ran none of them", _listing(packages), path)
     return content
 
 
@@ -215,6 +222,6 @@ def _unread_in(value: Any) -> list[Unread]:
     return [unread for part in (children(value) or {}).values() for unread in _unread_in(part)]
 
 
-def _listing(names: Iterable[Any], most: int = _LISTED) -> str:
+def _listing(names: Iterable[Any]) -> str:
     listed = list(map(str, names))
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most} more" if len(listed) > most else "")
+    return ", ".join(listed[:_LISTED]) + (f" and {len(listed) - _LISTED} more" if len(listed) > _LISTED else "")

@@ -60,7 +60,10 @@ def load_tensors(file: IO[bytes], unread: set[str]) -> Any:
             if load_stored := getattr(self, "persistent_load", None):
                 # The format before PyTorch 1.6 also stores the source of classes, which torch would look into.
                 self.persistent_load = lambda key: load_stored(key) if key[0] == "storage" else key[1]  # type: ignore[method-assign]
-            return super().load()
+            try:
+                return super().load()
+            except (AttributeError, TypeError) as error:
+                raise pickle.UnpicklingError(error) from error
 
     module = SimpleNamespace(
         __name__=__name__, Unpickler=Unpickler, load=lambda file, **options: Unpickler(file, **options).load()

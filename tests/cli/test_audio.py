@@ -72,6 +72,7 @@ FILES = {
     "never closed.wav": lambda: streamed(36, 0),
     "length -1.wav": lambda: streamed(2**32 - 1, 2**32 - 1),
     "length 2 GiB.wav": lambda: streamed(0x7FFFF024, 0x7FFFF000),
+    "ID3 tag at the end.flac": lambda: encoded(format="FLAC") + b"TAG" + bytes(125),
     "streamed.flac": streamed_flac,
     "misnamed.wav": lambda: encoded(format="FLAC"),
 }
@@ -96,6 +97,7 @@ def test_every_encoding_gives_the_same_samples(tmp_path, capsys, name):
         ("a.ogg", lambda: encoded(format="OGG"), "WAV or FLAC"),
         ("a.wav", lambda: encoded(STEREO * np.nan, subtype="FLOAT"), "NaN"),
         ("a.flac", lambda: streamed_flac()[:-50], "cut short"),
+        ("a.flac", lambda: (f := encoded(format="FLAC"))[:20] + bytes([f[20] | 1]) + f[21:], "FLAC of 32 bits"),
     ],
 )
 def test_file_that_is_no_recording(tmp_path, name, content, message):

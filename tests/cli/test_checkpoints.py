@@ -5,6 +5,7 @@ import collections
 import datetime
 import enum
 import functools
+import pickle
 import sys
 import types
 from pathlib import Path
@@ -142,6 +143,15 @@ def test_a_models_own_state_is_never_replaced_by_a_stand_in(loading):
 
     with pytest.raises(InputError, match=r"_extra_state \(a pickled numpy"):
         loading(Scaled(2, 2).state_dict(), None, lambda: Scaled(2, 2))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_files_that_are_not_from_torch_save(tmp_path):
+    torch.jit.trace(nn.Linear(2, 2), torch.ones(2)).save(tmp_path / "script.pt")
+    (tmp_path / "plain.pt").write_bytes(pickle.dumps(network().state_dict()))
+    for name, message in [("script.pt", "it is TorchScript"), ("plain.pt", "not written by torch.save")]:
+        with pytest.raises(InputError, match=message):
+            load_weights(network(), tmp_path / name)
 
 
 class Calls:
