@@ -12,14 +12,14 @@ class SpectralConv(nn.Module):
 
     def forward(self, x):
         batch, channels, height, width = x.shape
-        rows, columns = min(self.modes, height // 2), min(self.modes, width // 2 + 1)
+        modes = self.modes
         spectrum = torch.fft.rfft2(x)
         mixed = torch.zeros(batch, channels, height, width // 2 + 1, dtype=torch.cfloat, device=x.device)
-        mixed[:, :, :rows, :columns] = torch.einsum(
-            "bixy,ioxy->boxy", spectrum[:, :, :rows, :columns], self.weight[0, :, :, :rows, :columns]
+        mixed[:, :, :modes, :modes] = torch.einsum(
+            "bixy,ioxy->boxy", spectrum[:, :, :modes, :modes], self.weight[0, :, :, :modes, :modes]
         )
-        mixed[:, :, -rows:, :columns] = torch.einsum(
-            "bixy,ioxy->boxy", spectrum[:, :, -rows:, :columns], self.weight[1, :, :, -rows:, :columns]
+        mixed[:, :, -modes:, :modes] = torch.einsum(
+            "bixy,ioxy->boxy", spectrum[:, :, -modes:, :modes], self.weight[1, :, :, -modes:, :modes]
         )
         return torch.fft.irfft2(mixed, s=(height, width))
 
