@@ -23,6 +23,7 @@ from blockwave.export.fx_passes import (
     protect_half_precision,
     recognise_convolutions,
     refuse_float64,
+    replace_masked_selections,
 )
 from blockwave.export.lowering import complex_rule_for, lower, translate
 from blockwave.export.naming import input_names, output_names
@@ -98,6 +99,7 @@ def export(
         with transforming_graph(context):
             if precision in HALF_DTYPES:
                 protect_half_precision(captured, cast, examples)
+            replace_masked_selections(captured)
             recognise_convolutions(captured)
             fold_constants(captured)
             refuse_float64(captured, inputs)

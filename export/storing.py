@@ -10,6 +10,7 @@ from blockwave.errors import InputError
 from blockwave.graph import add_definitions
 from blockwave.plugins.choice import OPERATORS_OF, use_kernels
 from blockwave.plugins.portable import lower_operators, store_as_calls
+from blockwave.plugins.tensorrt.rewrites import rewrite_for_tensorrt
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class FileForm:
             raise InputError("a file cannot be both portable and native")
 
     def lower(self, model: ir.Model, usual_sizes: Mapping[str, int], largest_sizes: Mapping[str, int]) -> None:
+        if self.native == "tensorrt":
+            rewrite_for_tensorrt(model, for_rtx=False)
         if self.portable:
             lower_operators(model, usual_sizes, largest_sizes=largest_sizes)
         else:

@@ -5,6 +5,7 @@ from blockwave.export.fx_passes._convolutions import recognise_convolutions
 from blockwave.export.fx_passes._float64 import refuse_float64
 from blockwave.export.fx_passes._fusion import prepare_fusion
 from blockwave.export.fx_passes._half_precision import protect_half_precision
+from blockwave.export.fx_passes._masks import replace_masked_selections
 from blockwave.export.fx_passes._single_precision import HALF_DTYPES
 
 __all__ = [
@@ -14,4 +15,5 @@ __all__ = [
     "protect_half_precision",
     "recognise_convolutions",
     "refuse_float64",
+    "replace_masked_selections",
 ]

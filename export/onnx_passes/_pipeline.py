@@ -14,6 +14,7 @@ from blockwave.export.onnx_passes._node_names import keeping_origins, name_nodes
 from blockwave.export.onnx_passes._simplify import simplify
 from blockwave.graph.editing import nodes_of_operators
 from blockwave.ops import DOMAIN, OPERATORS
+from blockwave.plugins.tensorrt.rewrites import drop_scalar_reductions
 from blockwave.signature import MODULES_KEY, dump_modules
 
 
@@ -34,6 +35,7 @@ def clean_up(model: ir.Model, names: Names) -> None:
         expand_per_item_convolutions(model)
         simplify(model)
         remove_data_movement(model)
+        drop_scalar_reductions(model)
         common.RemoveUnusedNodesPass()(model)
         common.OutputFixPass()(model)
 

@@ -1,6 +1,7 @@
 """Carries failures across TensorRT, which may report success after a plugin or a Python callback has failed."""
 
 import functools
+import operator
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,13 +23,15 @@ class FailureLog:
     context: str
     exceptions: list[tuple[str, BaseException]] = field(default_factory=list)
     messages: list[str] = field(default_factory=list)
+    # Makes one reason of the messages, which come with the nearest to the cause first.
+    explain: Callable[[list[str]], str] = operator.itemgetter(0)
 
     def plugin_messages(self) -> list[str]:
         return [message for message in self.messages if message.startswith(_FROM_PLUGIN)]
 
     def error(self, fallback: str) -> BlockwaveError:
         """For a call that says it failed. Our plugin's error, or else TensorRT's first, is the nearest to the cause."""
-        reason = [*self.plugin_messages(), *self.messages, fallback][0]
+        reason = self.explain([*self.plugin_messages(), *self.messages, fallback])
         return BlockwaveError(f"{self.context}: {' '.join(reason.split())}")
 
 

@@ -44,12 +44,27 @@ def write_adapted(model: onnx.ModelProto, source: Path, implemented: Collection[
     """Write a model that `take_native_nodes` has been through."""
     target = folder / "model.onnx"
     if operators_in(model) - set(implemented) or external_files(model):
-        import onnx_ir as ir
+        return _write_graph(lowered(model, source, implemented), target)
+    with explained(f"cannot write to {folder}"):
+        save_model(model, target)
+    return target
 
-        graph = lowered(model, source, implemented)
-        with explained(f"cannot write to {folder}"):
-            ir.save(graph, target, external_data="weights", size_threshold_bytes=1 << 20)
-    else:
-        with explained(f"cannot write to {folder}"):
-            save_model(model, target)
+
+def write_rewritten(
+    model: onnx.ModelProto, source: Path, implemented: Collection[str], folder: Path, for_rtx: bool
+) -> Path | None:
+    """As `write_adapted`, with other nodes for those that TensorRT lacks. None if the model has none of those."""
+    from blockwave.plugins.tensorrt.rewrites import rewrite_for_tensorrt
+
+    graph = lowered(model, source, implemented)
+    with internal(f"cannot rewrite {source} for TensorRT"):
+        is_changed = rewrite_for_tensorrt(graph, for_rtx)
+    return _write_graph(graph, folder / "model.onnx") if is_changed else None
+
+
+def _write_graph(graph: "ir.Model", target: Path) -> Path:
+    import onnx_ir as ir
+
+    with explained(f"cannot write to {target.parent}"):
+        ir.save(graph, target, external_data="weights", size_threshold_bytes=1 << 20)
     return target

@@ -1,5 +1,6 @@
 """From an ONNX file to a TensorRT engine and its manifest."""
 
+import functools
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
@@ -34,7 +35,8 @@ from blockwave.plugins.tensorrt.bindings import (
     register_nvidia_plugins,
     require_plugin_parsing,
 )
-from blockwave.runtime.backends._adapting import take_native_nodes, write_adapted
+from blockwave.runtime.backends._adapting import take_native_nodes, write_adapted, write_rewritten
+from blockwave.runtime.backends._build_errors import describe_parser_error, locate_failure
 from blockwave.runtime.backends._devices import context_of, current_gpu
 from blockwave.runtime.backends._manifest import Manifest
 from blockwave.runtime.backends._optimization_profile import Shapes, profile_shapes, with_profile
@@ -88,6 +90,7 @@ def build_engine(
         failures.watching(f"TensorRT cannot build {source}") as failure_log,
         _adapted(model, source) as parsed,
     ):
+        failure_log.explain = functools.partial(locate_failure, model)
         builder = create_builder()
         plugin_nodes = [node for node in operator_nodes(model) if node.op_type in OPERATORS_OF["tensorrt"]]
         network, _parser = parse_network(builder, parsed, len(plugin_nodes), failure_log)
@@ -127,12 +130,12 @@ def _adapted(model: onnx.ModelProto, source: Path) -> Iterator[Path]:
     if not operators_in(model) & set(implemented) and stored_calls(model) and (reason := _why_no_plugin()):
         warnings.warn(f"the engine gets the slower portable form: {reason}", RuntimeWarning, stacklevel=1)
         implemented = ()
-    if not take_native_nodes(model, implemented):
-        yield source
-        return
+    has_new_nodes = take_native_nodes(model, implemented)
     _refuse_misread_nodes(model)
-    with tempfile.TemporaryDirectory(prefix="blockwave-") as folder:
-        yield write_adapted(model, source, implemented, Path(folder))
+    with tempfile.TemporaryDirectory(prefix="blockwave-") as name:
+        folder, for_rtx = Path(name), import_tensorrt().__name__ == "tensorrt_rtx"
+        rewritten = write_rewritten(model, source, implemented, folder, for_rtx)
+        yield rewritten or (write_adapted(model, source, implemented, folder) if has_new_nodes else source)
 
 
 def _why_no_plugin() -> str | None:
@@ -172,7 +175,9 @@ def parse_network(builder: Any, source: Path, operator_count: int, failure_log: 
     network = builder.create_network(0 if flag is None else 1 << int(flag))
     parser = trt.OnnxParser(network, logger())
     if not parser.parse_from_file(str(source)):
-        failure_log.messages[:0] = [_describe(parser.get_error(index)) for index in range(parser.num_errors)]
+        failure_log.messages[:0] = [
+            describe_parser_error(parser.get_error(index)) for index in range(parser.num_errors)
+        ]
         raise failure_log.error("the parser gave no reason")
     if count_plugin_layers(network) < operator_count:
         raise BlockwaveError(
@@ -180,12 +185,6 @@ def parse_network(builder: Any, source: Path, operator_count: int, failure_log: 
             "as it does where a node lacks the attribute plugin_namespace; export the model again"
         )
     return network, parser
-
-
-def _describe(error: Any) -> str:
-    if error.node_operator() in ("Scan", "Loop") and import_tensorrt().__name__ == "tensorrt_rtx":
-        return "TensorRT-RTX has no loops; where each batch item has its own kernel, export a static batch"
-    return f"{error.node_operator()} node '{error.node_name()}': {error.desc()}"
 
 
 def count_plugin_layers(network: Any) -> int:
