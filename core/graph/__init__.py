@@ -12,7 +12,7 @@ from blockwave.graph._operators import (
     operators_in,
     standard_opset,
 )
-from blockwave.graph._origins import ORIGIN_KEY, NodeOrigin, node_origins
+from blockwave.graph._origins import ORIGIN_KEY, NodeOrigin, first_name_in, node_origins
 from blockwave.graph._single_node import single_node_model
 from blockwave.graph._stored_calls import STORED_OPSET, VERSION_ATTRIBUTE, stored_calls, use_native_nodes
 from blockwave.graph._walking import SIZE_CHECK_NAME, SIZE_CHECK_SCOPE, all_nodes, graphs_in, has_size_checks
@@ -30,6 +30,7 @@ __all__ = [
     "all_nodes",
     "check_constant_inputs",
     "external_files",
+    "first_name_in",
     "given_attributes",
     "graphs_in",
     "has_size_checks",

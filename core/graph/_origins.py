@@ -1,5 +1,6 @@
 """Where in the PyTorch model a node came from. Each node of an export holds that in its own metadata."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -47,3 +48,10 @@ def node_origins(model: onnx.ModelProto) -> dict[str, NodeOrigin]:
         if len(calls) == 1 and calls[0] in texts:
             texts = {node.name: texts[calls[0]] for node in nodes_in(function)} | texts
     return {name: origin for name, text in texts.items() if name and (origin := NodeOrigin.parse(text))}
+
+
+def first_name_in(text: str, names: Collection[str]) -> str | None:
+    """For a runtime's message, or its name for a node. The parts of a rewritten node have its name in theirs."""
+    if text in names:
+        return text
+    return min((name for name in names if name in text), key=lambda name: (text.find(name), -len(name)), default=None)

@@ -34,7 +34,9 @@ class _Selection:
 def replace_masked_selections(captured: Captured) -> None:
     changed = False
     for node in list(captured.graph.nodes):
-        if node.target is aten.index_put.default:
+        if node.target is aten.masked_select.default and _are_same_sizes(*map(shape_of, node.args)):
+            respell(node, aten.index.Tensor, node.args[0], [node.args[1]])
+        elif node.target is aten.index_put.default:
             changed |= _replace_assignment(node)
         elif node.target in _REDUCTIONS:
             changed |= _replace_reduction(node)
@@ -74,10 +76,13 @@ def _selection_of(tensor: fx.Node, indices: Sequence[fx.Node | None]) -> _Select
     mask = given[0] if len(given) == 1 and dtype_of(given[0]) == torch.bool else _mask_of_coordinates(indices[axis:])
     if mask is None or dtype_of(mask) != torch.bool or not (sizes := shape_of(mask)):
         return None
-    covered = shape_of(tensor)[axis : axis + len(sizes)]
-    if not all(statically_known_true(ours == theirs) for ours, theirs in zip(sizes, covered, strict=True)):
+    if not _are_same_sizes(sizes, shape_of(tensor)[axis : axis + len(sizes)]):
         return None
     return _Selection(mask, axis, len(shape_of(tensor)) - axis - len(sizes))
+
+
+def _are_same_sizes(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    return len(first) == len(second) and all(statically_known_true(a == b) for a, b in zip(first, second, strict=True))
 
 
 def _mask_of_coordinates(indices: Sequence[Any]) -> Any:
@@ -94,11 +99,7 @@ def _mask_of_coordinates(indices: Sequence[Any]) -> Any:
 
 def _read_through(node: Any) -> _Selection | None:
     """The selection, if the node reads its first operand through a mask."""
-    if calls(node, aten.index.Tensor):
-        return _selection_of(*node.args)
-    if calls(node, aten.masked_select) and len(shape_of(node.args[0])) == len(shape_of(node.args[1])):
-        return _selection_of(node.args[0], node.args[1:])
-    return None
+    return _selection_of(*node.args) if calls(node, aten.index.Tensor) else None
 
 
 def _is_pointwise(node: fx.Node) -> bool:

@@ -128,6 +128,19 @@ def _bernoulli(chances: Any) -> Any:
     return op.CastLike(op.Less(op.RandomUniformLike(single), single), chances)
 
 
+def _shift(translation: Callable[..., Any], by_power: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    """The exporter's goes through unsigned types, which TensorRT does not have."""
+
+    def translate(x: Any, other: Any) -> Any:
+        if not isinstance(other, int):
+            return translation(x, op.CastLike(other, x))
+        if x.dtype in (ir.DataType.INT32, ir.DataType.INT64) and 0 <= other < x.dtype.bitwidth - 1:
+            return by_power(x, constant(1 << other, x.dtype))
+        return translation(x, constant(other, x.dtype))
+
+    return translate
+
+
 def _antialiased(translation: Callable[..., Any], **filter_attributes: Any) -> Callable[..., Any]:
     """The exporter's ignores the factors, which matter where they do not give a whole size."""
 
@@ -158,6 +171,13 @@ CORRECTIONS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys([aten.div.Tensor_mode, aten.div.Scalar_mode], accurate.divide),
     **dict.fromkeys([aten.any.default, aten.any.dim, aten.any.dims], _any),
     **dict.fromkeys([aten.diagonal.default, aten.diagonal_copy.default], _diagonal),
+    **dict.fromkeys(
+        [aten.__lshift__.Scalar, aten.bitwise_left_shift.Tensor_Scalar], _shift(stock.aten_bitwise_left_shift, op.Mul)
+    ),
+    **dict.fromkeys(
+        [aten.__rshift__.Scalar, aten.bitwise_right_shift.Tensor_Scalar],
+        _shift(stock.aten_bitwise_right_shift, accurate.floor_divide),
+    ),
     aten.copy.default: _copy,
     aten.addbmm.default: _add_to_product(stock.aten_addbmm),
     aten.addmv.default: _add_to_product(stock.aten_addmv),

@@ -8,9 +8,11 @@ from blockwave.runtime.backends._inner_tensors import open_in_memory, run_by_nam
 from blockwave.runtime.backends._manifest import Manifest, engine_built_from, is_engine, manifest_path
 from blockwave.runtime.backends._onnxruntime import native_operators
 from blockwave.runtime.backends._optimization_profile import profile_shapes
+from blockwave.runtime.backends._profiling import NodeTime, profile
 
 __all__ = [
     "Manifest",
+    "NodeTime",
     "build_engine",
     "context_of",
     "could_use_kernels",
@@ -22,6 +24,7 @@ __all__ = [
     "manifest_path",
     "native_operators",
     "open_in_memory",
+    "profile",
     "profile_shapes",
     "run_by_name",
     "take_native_nodes",

@@ -54,10 +54,15 @@ def write_rewritten(
     model: onnx.ModelProto, source: Path, implemented: Collection[str], folder: Path, for_rtx: bool
 ) -> Path | None:
     """As `write_adapted`, with other nodes for those that TensorRT lacks. None if the model has none of those."""
+    from onnx_ir.passes import common
+
+    from blockwave.graph.editing import values_of
     from blockwave.plugins.tensorrt.rewrites import rewrite_for_tensorrt
 
     graph = lowered(model, source, implemented)
     with internal(f"cannot rewrite {source} for TensorRT"):
+        if any(value.shape is None or value.dtype is None for value in values_of(graph)):
+            common.ShapeInferencePass(check_type=False, strict_mode=False, data_prop=False)(graph)
         is_changed = rewrite_for_tensorrt(graph, for_rtx)
     return _write_graph(graph, folder / "model.onnx") if is_changed else None
 

@@ -1,12 +1,12 @@
 """Says in one line why TensorRT refused a model, and where in the PyTorch model that is."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import onnx
 
-from blockwave.graph import NodeOrigin, node_origins
+from blockwave.graph import first_name_in, node_origins
 from blockwave.plugins.tensorrt.bindings import import_tensorrt
 
 # TensorRT's messages name places in its own source, and repeat themselves.
@@ -33,11 +33,5 @@ def describe_parser_error(error: Any) -> str:
 def locate_failure(model: onnx.ModelProto, messages: Sequence[str]) -> str:
     """The first message, after the origin of the first node that any of them names."""
     origins = node_origins(model)
-    origin = next(filter(None, (_origin_named_in(message, origins) for message in messages)), None)
-    return (f"in {origin.describe()}: " if origin else "") + _NOISE.sub("", messages[0])
-
-
-def _origin_named_in(message: str, origins: Mapping[str, NodeOrigin]) -> NodeOrigin | None:
-    """A node that was rewritten left its name at the start of its parts' names."""
-    found = [(message.find(name), -len(name), name) for name in origins if name in message]
-    return origins[min(found)[-1]] if found else None
+    name = first_name_in("\n".join(messages), origins)
+    return (f"in {origins[name].describe()}: " if name else "") + _NOISE.sub("", messages[0])

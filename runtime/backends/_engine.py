@@ -3,7 +3,8 @@
 import functools
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,25 @@ class EngineSession(Session):
                 raise InputError("a CUDA graph cannot hold this engine, because it has shapes that depend on values")
             self._captured[key], self._execution = self._execution, None
         return self._captured[key]
+
+
+@contextmanager
+def reporting_layers(session: EngineSession, report: Callable[[str, float], None]) -> Iterator[None]:
+    """Each run in the block reports every layer's name and milliseconds. A context keeps a profiler, so it is new."""
+    trt = import_tensorrt()
+
+    class Profiler(trt.IProfiler):  # type: ignore[misc,name-defined]
+        @failures.recorded
+        def report_layer_time(self, layer_name: str, ms: float) -> None:
+            report(layer_name, ms)
+
+    with session._lock, session._engine.cuda, failures.watching("cannot profile the engine") as log:
+        session._execution = None  # to make room
+        session._execution = Execution(session._engine, log, Profiler())
+    try:
+        yield
+    finally:
+        session._execution = None
 
 
 def _tensors_of(engine: Any, signature: Signature, path: Path) -> tuple[list[EngineTensor], list[EngineTensor]]:

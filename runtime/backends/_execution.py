@@ -38,12 +38,15 @@ class Execution:
         shapes: The input shapes of the last run, or None if it failed.
     """
 
-    def __init__(self, engine: Engine, log: failures.FailureLog) -> None:
+    def __init__(self, engine: Engine, log: failures.FailureLog, profiler: Any = None) -> None:
         self._engine = engine
         self._inputs_ready, self._finished = Event(engine.cuda), Event(engine.cuda)
         self._context = engine.handle.create_execution_context()
         if self._context is None:
             raise log.error("there is no room on the GPU for an execution context")
+        self._profiler = profiler  # which must outlive the context
+        if profiler is not None:
+            self._context.profiler = profiler
         self.shapes: list[Shape] | None = None
         self._output_shapes: list[Shape] = []
         self._has_shape_inputs = any(tensor.on_host for tensor in engine.inputs)

@@ -22,6 +22,8 @@ from blockwave.signature import read_signature
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _FATAL_MESSAGES_ONLY = 4
+# In a profiled session's folder, the graph that it really runs.
+OPTIMIZED_MODEL = "optimized.onnx"
 
 
 @contextmanager
@@ -65,7 +67,7 @@ def _warn_once_of_missing_kernel() -> None:
 
 
 class OnnxRuntimeSession(Session):
-    def __init__(self, path: Path, backend: str, threads: int | None) -> None:
+    def __init__(self, path: Path, backend: str, threads: int | None, profile_folder: Path | None = None) -> None:
         import onnxruntime
 
         model = read_model(path)
@@ -78,6 +80,10 @@ class OnnxRuntimeSession(Session):
         options.log_severity_level = _FATAL_MESSAGES_ONLY
         # A memory pattern is kept for every input shape ever seen.
         options.enable_mem_pattern = not signature.axes
+        if profile_folder is not None:
+            options.enable_profiling, options.profile_file_prefix = True, str(profile_folder / "profile")
+            options.optimized_model_filepath = str(profile_folder / OPTIMIZED_MODEL)
+            options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
 
         self._gpu = 0
         providers: list[Any] = [_CPU]
@@ -142,3 +148,8 @@ class OnnxRuntimeSession(Session):
         """ONNX Runtime runs on streams of its own, which would not wait for torch's."""
         if device.type == "cuda":
             torch_stream(device, self._gpu).synchronize()
+
+
+def end_profiling(session: OnnxRuntimeSession) -> Path:
+    """The file of its events."""
+    return Path(session._session.end_profiling())

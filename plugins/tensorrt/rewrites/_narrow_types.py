@@ -56,6 +56,9 @@ def _is_cast_at_an_end(node: ir.Node) -> bool:
 
 
 def _needs_its_type(node: ir.Node) -> bool:
+    """Or may, for all that is known."""
+    if any(value is not None and value.name and value.dtype is None for value in (*node.inputs, *node.outputs)):
+        return True
     return bool(node.domain or graphs_of(node) or re.search("Quantize|QLinear|Integer|BitCast|BitShift", node.op_type))
 
 

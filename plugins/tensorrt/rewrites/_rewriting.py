@@ -35,12 +35,12 @@ _RULES_FOR_RTX: _Rules = {"ScatterElements": _scatters.scatter_elements}
 
 
 def rewrite_for_tensorrt(model: ir.Model, for_rtx: bool) -> bool:
-    """Returns whether anything changed. TensorRT-RTX lacks some nodes that TensorRT runs as NVIDIA's plugins."""
+    """Returns whether anything changed. A node is left alone unless its operands' types and ranks are known.
+
+    TensorRT-RTX also lacks some nodes that TensorRT runs as NVIDIA's plugins.
+    """
     if model.opset_imports.get("", 0) < _LEAST_OPSET:
         return False
-    operands = [node.inputs[0] for node in nodes_of(model) if node.op_type in {*_RULES, *_RULES_FOR_RTX, "Cast"}]
-    if any(value is not None and (value.shape is None or value.dtype is None) for value in operands):
-        common.ShapeInferencePass(check_type=False, strict_mode=False)(model)
     changes = [widen_narrow_integers(model), _apply(model, _RULES), for_rtx and _apply(model, _RULES_FOR_RTX)]
     if any(changes):
         common.RemoveUnusedNodesPass()(model)

@@ -80,7 +80,7 @@ def pools(x):
     tied = x.round()
     return [
         *F.max_pool2d(tied, 2, return_indices=True),
-        *F.max_pool2d(tied, (3, 2), 2, 1, ceil_mode=True, return_indices=True),
+        *F.max_pool2d(tied, (3, 4), 2, 1, ceil_mode=True, return_indices=True),
         *F.max_pool1d(tied.flatten(2), 3, 2, 1, 2, return_indices=True),
         F.max_pool2d(x, 2, dilation=2),
         F.conv_transpose2d(x, torch.arange(24.0).view(4, 1, 3, 2), stride=2, dilation=(2, 3), groups=2, padding=1),
@@ -141,7 +141,7 @@ def splits(x):
 def assert_rewritten_matches(function, path, inputs):
     model = ir.load(path)
     rewrite_for_tensorrt(model, for_rtx=True)
-    names = [node.name for node in model.graph]
+    names = [node.name for node in model.graph if node.name]
     assert len(set(names)) == len(names)
     session = stock_session(ir.to_proto(model))
     for x in inputs:
@@ -209,8 +209,9 @@ def test_bytes_as_an_input(onnx_path):
         one = Constant<value = uint8 {200}>()  t = Transpose(x)  y = Add(t, one) }"""
     onnx.save(onnx.parser.parse_model(text), onnx_path)
     x = torch.tensor([[0, 55, 56], [255, 1, 128]], dtype=torch.uint8)
-    assert_rewritten_matches(lambda x: [x.T + 200], onnx_path, [x])
     build_engine(onnx_path, onnx_path.with_suffix(".engine"))
+    onnx.shape_inference.infer_shapes_path(onnx_path)
+    assert_rewritten_matches(lambda x: [x.T + 200], onnx_path, [x])
 
 
 class Sampled(nn.Module):

@@ -138,6 +138,7 @@ class IExecutionContext:
         self._engine, self._tensors = engine, engine._tensors
         self._shapes, self._addresses, self._allocators = {}, {}, {}
         self._shapes_changed, self._captured = True, False
+        self._profiler = None
         self._check_gpu()
         self._cuda = driver.Context(driver.current_gpu())
         self._runner = engine._network.start(self._cuda)
@@ -149,6 +150,15 @@ class IExecutionContext:
         # A run that has not finished by now has read nothing.
         if [number[0] for number in self._numbers_read] != list(range(len(self._numbers_read))):
             MISUSES.append("a context ran on two streams at once, or was destroyed while it ran")
+
+    @property
+    def profiler(self):
+        return self._profiler
+
+    @profiler.setter
+    def profiler(self, profiler):
+        assert isinstance(profiler, trt.IProfiler)
+        self._profiler = profiler
 
     def set_input_shape(self, name, shape):
         largest = self._tensors[name].largest
@@ -190,6 +200,8 @@ class IExecutionContext:
             self._take_turn(stream_handle)
         self._shapes_changed = False
         succeeded = self._runner.enqueue(shapes, self._addresses, self._allocators, stream_handle)
+        for layer in self._engine._network.layer_times() if self._profiler else ():
+            self._profiler.report_layer_time(*layer)
         if stream_handle == 0:
             driver.call("cuStreamSynchronize", None)
         return succeeded

@@ -28,6 +28,16 @@ def test_cuda_tensors():
     run("check_tensors.py")
 
 
+def test_profile():
+    run("check_profile.py")
+
+
+def test_the_profiler_has_the_callback_that_we_override():
+    from tests.runtime.engine_sessions.stand_in import trt
+
+    assert list(required_parameters(trt.IProfiler.report_layer_time)) == [["layer_name", "ms"]]
+
+
 def required_parameters(method):
     """For each overload, from the signatures that pybind11 puts in the docstring."""
     for parameters in re.findall(rf"{method.__name__}\(self: (.*)\) ->", method.__doc__):
