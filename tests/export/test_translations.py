@@ -40,6 +40,7 @@ CORRECTED = {
     "log1p": lambda v: (v.a.log1p(), torch.special.log1p(v.i), v.a.half().log1p()),
     "expm1": lambda v: (v.a.expm1(), torch.special.expm1(v.a / 3)),
     "zeros of both signs": lambda v: [1 / (v.image * zero) for zero in (-0.0, 0.0)],
+    "shifts": lambda v: (v.i % 99 << 3, v.i >> 2, v.i.bitwise_left_shift(1), v.i.bitwise_right_shift(40)),
     "logsigmoid": lambda v: functional.logsigmoid(v.a),
     "logaddexp": lambda v: (v.a.logaddexp(v.b), v.a.logaddexp2(v.b + 0.25)),
     "logcumsumexp": lambda v: (v.x * 200 + 7).logcumsumexp(-2),
@@ -95,15 +96,10 @@ def test_corrected_translations(onnx_path, translated):
     assert set(_corrections.CORRECTIONS) - translated == set()
 
 
-# These need nodes or ranks that not every TensorRT builds.
-NOT_IN_TENSORRT = ("antialiased", "whole axis", "bernoulli", "softmax")
-
-
 @needs_tensorrt
 @pytest.mark.thorough
 def test_corrected_translations_build_in_tensorrt(onnx_path):
-    cases = {name: case for name, case in CORRECTED.items() if name not in NOT_IN_TENSORRT}
-    export(Cases(cases), (hostile_inputs(),), onnx_path)
+    export(Cases(CORRECTED), (hostile_inputs(),), onnx_path)
     build_engine(onnx_path, onnx_path.with_suffix(".engine"))
 
 
