@@ -74,7 +74,7 @@ class Choices:
         return True if self.proves(condition) else False if self.proves(sympy.Not(condition)) else None
 
     def small_sizes_where(self, condition: Any) -> dict[Any, int] | None:
-        """Values for its symbols at which it and the trace's guards hold. Far below the example, a model may not run."""
+        """Values for its symbols at which it and the trace's guards hold. A model may not run at the least."""
         symbols = sorted(condition.free_symbols, key=str)
         anchor = self._sizes[symbols[0]]
         known = [*self.path, *(with_known_sizes(guard, anchor) for guard in recorded_guards(anchor))]

@@ -56,6 +56,7 @@ class Effects(TorchFunctionMode):
         self._containers: dict[int, tuple[Any, Any]] = {}
         self._attributes: list[tuple[Any, str, Any]] = []
         self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
+        # With how often each had been written to, or None if the block made it.
         self._tensors: dict[int, tuple[Tensor, int | None]] = {}
         self._outer: Any = None
         self._names: set[str] = set()
@@ -103,10 +104,6 @@ class Effects(TorchFunctionMode):
     def left_tensors_alone(self) -> bool:
         return all(count in (None, times_changed(tensor)) for tensor, count in self._tensors.values())
 
-    def is_new(self, tensor: Tensor) -> bool:
-        """Whether it was made in the block, and shares no memory with an older one."""
-        return self._tensors.get(id(tensor), (None, 0))[1] is None
-
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         operands = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, Tensor)]
         for tensor in operands:
@@ -117,7 +114,7 @@ class Effects(TorchFunctionMode):
             result = func(*args, **(kwargs or {}))
         finally:
             sys.setprofile(hook)
-        older = [tensor for tensor in operands if not self.is_new(tensor)]
+        older = [tensor for tensor in operands if self._tensors[id(tensor)][1] is not None]
         for tensor in tree_leaves(result):
             if isinstance(tensor, Tensor):
                 is_view = any(storage_of(tensor) == storage_of(other) for other in older)

@@ -13,10 +13,10 @@ from torch import Tensor
 from blockwave.export.branches._choices import CannotMergeError
 from blockwave.export.branches._effects import Effects, refill
 from blockwave.export.branches._questions import Refused, Trace, current_trace, refusing
-from blockwave.export.branches._resizing import DoesMore, ResizingMode
+from blockwave.export.branches._resizing import ResizingMode
 from blockwave.export.branches._source import Site
 from blockwave.export.branches._values import Merge, with_shape
-from blockwave.torch_internals import size_formula, storage_of
+from blockwave.torch_internals import size_formula
 
 _MOST_TURNS = 64
 
@@ -128,8 +128,7 @@ class _OpenArm(Arm):
         self.changes, clean = self.effects.undo()
         if not clean:
             self._refuse()
-        is_ours = isinstance(error, DoesMore) and error.args[0] is self.resizing
-        if is_ours or isinstance(error, Exception):
+        if (self.resizing and self.resizing.has_stopped) or isinstance(error, Exception):
             self.does_more = True
             if not self.resizing:
                 self._refuse()
@@ -138,7 +137,7 @@ class _OpenArm(Arm):
 
 class _ArmMerge(Merge):
     def __init__(self, trace: Trace, site: Site, first: _OpenArm, second: _OpenArm) -> None:
-        super().__init__(trace.choices, first.condition, trace.checks[site])
+        super().__init__(trace.choices, first.condition, trace.sharing, site)
         self._arms = first, second
 
     def __call__(self, first: Any, second: Any) -> Any:
@@ -153,13 +152,9 @@ class _ArmMerge(Merge):
             merged = first
             for step in steps:
                 merged = step(merged)
-            if storage_of(merged) != storage_of(source):
-                self.forbid_writes(merged, source)
+            self._sharing.may_be_one(self._site, merged, source)
             return merged
         return super().tensors(first, second)
-
-    def is_unshared(self, first: Tensor, second: Tensor) -> bool:
-        return all(arm.effects.is_new(tensor) for arm, tensor in zip(self._arms, (first, second), strict=True))
 
 
 class Fork:

@@ -2,8 +2,8 @@
 
 import functools
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import Any, ParamSpec
 
@@ -18,8 +18,10 @@ from blockwave.export.branches._source import Reach, Site, branch_rewrite
 from blockwave.export.recompiling import current_recompiler
 from blockwave.export.shapes import LARGEST_SIZE, AxisRequest
 from blockwave.torch_internals import size_formula
+from blockwave.trees import TreePath
 
 _LOG = logging.getLogger("blockwave.export")
+_Outputs = dict[TreePath, Tensor]
 _Arguments = ParamSpec("_Arguments")
 
 
@@ -34,18 +36,17 @@ class _Branches:
         self._sites: dict[Site, Reach] = {}
         self.are_rewritten = False
 
-    @contextmanager
-    def learning_from(self, trace: Trace) -> Iterator[None]:
+    def run(self, trace: Trace, call: Callable[[], _Outputs]) -> _Outputs:
         recompiler = current_recompiler()
         assert recompiler is not None
         changes = recompiler.changes
         try:
-            with trace.answering():
-                yield
-            failed = [site for site, checks in trace.checks.items() if not all(check() for check in checks)]
+            with trace.answering(), trace.sharing if self.are_rewritten else nullcontext():
+                outputs = call()
+            trace.sharing.read(outputs.values())
         except Refused as refusal:
-            _LOG.debug("cannot merge the branch at %s:%d", *refusal.args[0], exc_info=refusal)
-            failed = [refusal.args[0]]
+            _LOG.debug("cannot merge the branch at %s:%d", *trace.refused[0], exc_info=refusal)
+        failed = trace.refused[:1] or trace.sharing.spoiled_sites()
         if recompiler.changes == changes:  # otherwise the failure may be another signal to trace again
             if any(self._sites.get(site, Reach.NOTHING) is Reach.NOTHING for site in failed):
                 raise InputError("a branch on a size at {}:{} cannot be merged".format(*failed[0]))
@@ -58,6 +59,7 @@ class _Branches:
             recompiler.changes += bool(failed)
         if recompiler.changes != changes:
             raise _TraceAgainError
+        return outputs
 
 
 _current: ContextVar[_Branches | None] = ContextVar("branches", default=None)
@@ -82,12 +84,14 @@ def merging_branches(export: Callable[_Arguments, None]) -> Callable[_Arguments,
     return merged_if_possible
 
 
-def taking_both_ways(requests: Sequence[AxisRequest], inputs: Sequence[Tensor]) -> AbstractContextManager[None]:
-    """For the call of the model in a trace."""
+def taking_both_ways(
+    requests: Sequence[AxisRequest], call: Callable[[], _Outputs], inputs: Sequence[Tensor]
+) -> _Outputs:
+    """Makes `call`, which gives the model `inputs` in a trace."""
     asked = {}
     for request in requests:
         size: Any = inputs[request.input].shape[request.axis]
         if isinstance(size, torch.SymInt) and size_formula(size).is_Symbol:
             asked[size_formula(size)] = size, range(request.minimum or 1, (request.maximum or LARGEST_SIZE) + 1)
     branches = _current.get()
-    return branches.learning_from(Trace(Choices(asked))) if branches and asked else nullcontext()
+    return branches.run(Trace(Choices(asked)), call) if branches and asked else call()

@@ -1,6 +1,5 @@
 """Answers the questions that a model's own code asks about sizes during one trace."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +12,7 @@ import torch
 
 from blockwave.export.branches._choices import Choices
 from blockwave.export.branches._effects import Effects, is_model_code
+from blockwave.export.branches._sharing import Sharing
 from blockwave.export.branches._source import Site
 from blockwave.export.branches._values import Merge
 from blockwave.torch_internals import (
@@ -27,7 +27,11 @@ _trace: ContextVar["Trace | None"] = ContextVar("trace", default=None)
 
 
 class Refused(BaseException):
-    """The branch at the site that is its argument cannot be merged. It passes the model's own `except` clauses."""
+    """A branch cannot be merged. The trace notes that at once, since a bare `except` in the model could hide it."""
+
+    def __init__(self, site: Site) -> None:
+        if trace := _trace.get():
+            trace.refused.append(site)
 
 
 @contextmanager
@@ -62,8 +66,8 @@ class Trace:
         self.choices = choices
         # Where the model asked something whose answer differs between the sizes asked for, and got the example's.
         self.guarded: dict[Site, None] = {}
-        # What must still be true at the end, for each merge to be right.
-        self.checks: dict[Site, list[Callable[[], bool]]] = defaultdict(list)
+        self.refused: list[Site] = []
+        self.sharing = Sharing()
         self._path: _Path | None = None
 
     @contextmanager
@@ -88,7 +92,7 @@ class Trace:
             self._path = outer
 
     def merge_at(self, site: Site, condition: Any) -> Merge:
-        return Merge(self.choices, condition, self.checks[site])
+        return Merge(self.choices, condition, self.sharing, site)
 
     def condition(self, site: Site, test: Callable[[], Any]) -> Any:
         """A formula for where `test` gives True, or a bool if that is the same at every size."""

@@ -1,7 +1,7 @@
 """An arm that only pads, crops or resizes needs no second path: where it is not taken, it does so by nothing."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import sympy
 import torch
@@ -20,8 +20,8 @@ _FILLS = {"zeros": 0, "new_zeros": 0, "zeros_like": 0, "ones": 1, "new_ones": 1,
 _EXACT_AT_SAME_SIZE = ("nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic")
 
 
-class DoesMore(BaseException):
-    """Passes through the model's own `except` clauses, up to the arm whose mode is its argument."""
+class _DoesMore(BaseException):
+    """Passes the model's own `except` clauses, up to the arm whose mode has stopped."""
 
 
 class ResizingMode(TorchFunctionMode):
@@ -30,6 +30,7 @@ class ResizingMode(TorchFunctionMode):
     def __init__(self, choices: Choices, condition: Any) -> None:
         super().__init__()
         self._choices, self._condition = choices, condition
+        self.has_stopped = False
         self._outer_path = list(choices.path)
         # By the result's id: the result, its source, and the step between them.
         self._steps: dict[int, tuple[Tensor, Tensor, Step]] = {}
@@ -56,12 +57,16 @@ class ResizingMode(TorchFunctionMode):
         rule = _RULES.get(func)
         found = rule(self, *args, **kwargs) if rule else None
         if found is None:
-            raise DoesMore(self)
+            self._stop()
         source, step = found
         result = step(source)
         if result is not source:
             self._steps[id(result)] = result, source, step
         return result
+
+    def _stop(self) -> NoReturn:
+        self.has_stopped = True
+        raise _DoesMore
 
     def _where_taken(self, size: Any, elsewhere: Any) -> Any:
         path, self._choices.path = self._choices.path, self._outer_path
@@ -76,7 +81,7 @@ class ResizingMode(TorchFunctionMode):
         if not isinstance(size, torch.SymInt):
             return size
         if not self._is_true(sympy.Ge(size_formula(size), 0)):
-            raise DoesMore(self)
+            self._stop()
         return self._where_taken(size, torch.sym_max(size, 0))
 
     def _is_true(self, condition: Any) -> bool:
@@ -125,7 +130,7 @@ class ResizingMode(TorchFunctionMode):
             if self._is_true(sympy.Lt(size_formula(bound), 0)):
                 fits = self._is_true(sympy.Ge(size_formula(size + bound), 0))
                 return size + bound if fits else torch.sym_max(size + bound, 0)
-        raise DoesMore(self)
+        return self._stop()
 
     def interpolate(self, input: Tensor, size: Any = None, **options: Any) -> tuple[Tensor, Step] | None:
         if size is None or options.get("antialias") or options.get("mode", "nearest") not in _EXACT_AT_SAME_SIZE:

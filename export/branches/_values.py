@@ -1,7 +1,7 @@
 """Makes one value of the two that a branch's arms give."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from blockwave.export.branches._choices import CannotMergeError, Choices
-from blockwave.export.branches._effects import same_items
-from blockwave.torch_internals import condition_formula, size_formula, times_changed
+from blockwave.export.branches._sharing import Sharing
+from blockwave.export.branches._source import Site
+from blockwave.torch_internals import condition_formula, size_formula
 
 _INTEGERS, _FLOATS, _TRUTHS = (int, torch.SymInt), (float, torch.SymFloat), (bool, torch.SymBool)
 
@@ -26,12 +27,11 @@ def with_shape(tensor: Tensor, shape: Sequence[Any]) -> Tensor:
 
 
 class Merge:
-    """`checks` gains tests for the end of the trace. A merged value is a copy, so nothing may write to it unseen."""
+    """Gives the first value where `condition` holds, and the second elsewhere."""
 
-    def __init__(self, choices: Choices, condition: Any, checks: list[Callable[[], bool]]) -> None:
-        self._choices, self._condition, self._checks = choices, condition, checks
+    def __init__(self, choices: Choices, condition: Any, sharing: Sharing, site: Site) -> None:
+        self._choices, self._condition, self._sharing, self._site = choices, condition, sharing, site
         self._merged: dict[tuple[int, int], tuple[Any, Any, Any]] = {}
-        self._tensors: list[Tensor] = []
 
     def __call__(self, first: Any, second: Any) -> Any:
         if first is second:
@@ -72,8 +72,7 @@ class Merge:
             return first._make(self.contents(first, second))
         if type(first) in (list, dict):
             merged = self.contents(first, second)
-            copies = [(container, container.copy()) for container in (first, second, merged)]
-            self._checks.append(lambda: all(same_items(*pair) for pair in copies))
+            self._sharing.must_not_change(self._site, first, second, merged)
             return merged
         if both(str | torch.dtype | torch.device) and first == second:
             return first
@@ -92,14 +91,5 @@ class Merge:
         shape = [self._choices.choose(self._condition, a, b) for a, b in zip(first.shape, second.shape, strict=True)]
         taken = torch.full((1,) * first.ndim, self._choices.flag(self._condition), dtype=torch.int64) > 0
         merged = torch.where(taken.to(first.device), with_shape(first, shape), with_shape(second, shape))
-        self._tensors += [merged, first, second]
-        if len(self._tensors) > 3 or not self.is_unshared(first, second):
-            self.forbid_writes(*self._tensors)
+        self._sharing.may_be_one(self._site, merged, first, second)
         return merged
-
-    def is_unshared(self, first: Tensor, second: Tensor) -> bool:
-        return False
-
-    def forbid_writes(self, *tensors: Tensor) -> None:
-        counts = list(map(times_changed, tensors))
-        self._checks.append(lambda: counts == list(map(times_changed, tensors)))

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Collection, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -23,6 +22,7 @@ from blockwave.torch_calls import ModelCall
 from blockwave.torch_internals import ASSERT_TENSOR_METADATA, WITH_EFFECTS, forget_input_checks
 from blockwave.trees import TreePath, leaves
 
+_Outputs = dict[TreePath, Tensor]
 _Run = Callable[[nn.Module, Sequence[Tensor]], list[Tensor]]
 
 
@@ -58,7 +58,7 @@ def capture(
     dynamic_axes: Collection[tuple[int, int]],
     precision: torch.dtype | None,
     has_complex_rule: Callable[[Any], object],
-    around_call: Callable[[Sequence[Tensor]], AbstractContextManager[Any]] = nullcontext,
+    make_call: Callable[[Callable[[], _Outputs], Sequence[Tensor]], _Outputs] = lambda call, _: call(),
 ) -> Captured:
     """Complex operations for which `has_complex_rule` is false are decomposed into simpler ones, where PyTorch can."""
     paths: list[TreePath] = []
@@ -66,8 +66,8 @@ def capture(
     reads = ValueReads(model, examples)
 
     def run(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
-        with (branches := HiddenBranchesMode()), SpectralMode(precision) as mode, SizeMode(), around_call(tensors):
-            outputs = call.run(model, tensors)
+        with (branches := HiddenBranchesMode()), SpectralMode(precision) as mode, SizeMode():
+            outputs = make_call(lambda: call.run(model, tensors), tensors)
         paths[:] = outputs
         return [mode.narrowed(branches.settled(output)) for output in outputs.values()]
 

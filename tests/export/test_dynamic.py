@@ -36,9 +36,9 @@ def test_ranges_and_divisors_are_recorded(onnx_path):
         load(onnx_path).run(torch.randn(1, 1, 21, 24))
 
 
-def test_sizes_that_take_another_branch_are_refused(onnx_path):
+def test_sizes_that_take_a_branch_of_another_rank_are_refused(onnx_path):
     model = Function(
-        lambda x: x * 2 if 10 < x.shape[0] < 100_000 and x.shape[0] != 40 and x.shape[0] < x.shape[1] else x
+        lambda x: x * 2 if 10 < x.shape[0] < 100_000 and x.shape[0] != 40 and x.shape[0] < x.shape[1] else x[0]
     )
     export(model, (torch.randn(30, 50),), onnx_path, ((ANY, ANY),))
     session = load(onnx_path)
@@ -81,14 +81,14 @@ def test_auto_may_turn_out_static(onnx_path):
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
-        (({1: ANY},), r"axis 1 of 'x' cannot be dynamic: .* only at size 3, because of the code at .*test_dynamic.py"),
+        (({1: ANY},), r"axis 1 of 'x' cannot be dynamic: .* tied to size 3, because of the code at .*test_dynamic.py"),
         (({0: Dim("n", min=6)},), "outside its dynamic range"),
         (({5: ANY},), "which has 2 axes"),
         ({"y": {0: ANY}}, r"keys among \['x'\]"),
     ],
 )
 def test_impossible_requests(onnx_path, spec, message):
-    model = Function(lambda x, w: x @ w if x.shape[0] < 10 else x, w=torch.randn(3, 2))
+    model = Function(lambda x, w: x @ w, w=torch.randn(3, 2))
     with pytest.raises(InputError, match=message):
         export(model, (torch.randn(4, 3),), onnx_path, spec)
     assert not onnx_path.exists()
@@ -106,7 +106,6 @@ def test_pytorchs_own_shortcuts_do_not_bar_a_batch_of_one(onnx_path, batch):
 
 def test_a_models_own_branch_on_a_batch_of_one_is_kept(onnx_path):
     model = Function(lambda x: x.T.contiguous() * (2 if x.shape[0] == 1 else 3))
-    export(model, (torch.zeros(2, 3),), onnx_path, ({0: ANY},))
-    assert signature_of(onnx_path).axes["x_0"].minimum == 2
-    with pytest.raises(InputError, match="is tied to size 1"):
-        export(model, (torch.zeros(1, 3),), onnx_path, ({0: ANY},))
+    export(model, (torch.zeros(1, 3),), onnx_path, ({0: ANY},))
+    for rows in (1, 2):
+        assert_close(load(onnx_path).run(torch.ones(rows, 3))[0], model(torch.ones(rows, 3)))

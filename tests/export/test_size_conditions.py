@@ -1,4 +1,4 @@
-"""A file answers only at sizes where the model takes the path that was traced, and says so."""
+"""A file answers only at sizes where the model takes a path that was traced, and says so."""
 
 import inspect
 
@@ -82,13 +82,24 @@ def flag_of_an_operator(x, weight):
     return torch.ops.aten.sum.dim_IntList(y, [1], x.shape[0] != 1)
 
 
+@pytest.mark.filterwarnings("error:axis")
+@pytest.mark.parametrize(
+    "function",
+    [
+        special_long_single,
+        *(pytest.param(f, marks=pytest.mark.thorough) for f in (padded_if_it_must, one_block, at_least_two)),
+    ],
+)
+def test_models_own_branch_is_followed_on_both_sides(onnx_path, function):
+    model = Function(function, weight=torch.randn(4, 4))
+    export(model, (torch.randn(2, 4, 300),), onnx_path, BOTH)
+    for shape in [(1, 4, 1025), (2, 4, 1024), (2, 4, 1800), (1, 4, 1800), (1, 4, 1), (2, 4, 600)]:
+        assert_right(onnx_path, model, shape)
+
+
 @pytest.mark.parametrize(
     ("function", "line", "legal", "illegal"),
     [
-        (padded_if_it_must, "if x.shape", (1, 4, 1025), (2, 4, 1024)),
-        (special_long_single, "return", (2, 4, 1800), (1, 4, 1800)),
-        (one_block, "return", (1, 4, 1), (2, 4, 600)),
-        (at_least_two, "return", (2, 4, 1), (1, 4, 100)),
         (flag_of_an_operator, "return", (2, 4, 1), (1, 4, 100)),
         (squeezed, "return", (2, 4, 2), (1, 4, 100)),
         (squeezed_by_axis, "return", (2, 4, 1), (1, 4, 100)),
@@ -127,7 +138,7 @@ def by_counting(x):
 
 
 def test_axis_that_is_in_truth_fixed_is_an_error(onnx_path):
-    message = f"axis 0 of 'x' cannot be dynamic: .* only at size 2, .*{line_of(by_counting, 'int(')}"
+    message = f"axis 0 of 'x' cannot be dynamic: .* tied to size 2, .*{line_of(by_counting, 'int(')}"
     with pytest.raises(InputError, match=message):
         export(Function(by_counting), (torch.randn(2, 16),), onnx_path, ({0: "b", 1: "n"},))
     with pytest.warns(UserWarning, match="takes fewer sizes"):
@@ -165,7 +176,7 @@ def test_command_line_prints_the_sizes(blockwave, recwarn):
 @needs_tensorrt
 @pytest.mark.filterwarnings("ignore:axis")
 def test_engines_profile_is_checked(onnx_path):
-    model, engine = Function(lambda x: x if x.shape[0] < x.shape[1] else -x), onnx_path.with_suffix(".engine")
+    model, engine = Function(lambda x: x if x.shape[0] < x.shape[1] else x[0]), onnx_path.with_suffix(".engine")
     export(model, (torch.ones(3, 5),), onnx_path, ({0: Dim("h", max=40), 1: Dim("w", max=40)},))
     with pytest.raises(InputError, match="that largest size: the model was exported for h < w, but h is 9, w is 8"):
         build_engine(onnx_path, engine, {"x": [(1, 2), (3, 5), (9, 8)]})
