@@ -17,6 +17,7 @@ from torch.nn import functional
 from blockwave import InputError
 from blockwave.export import export
 from blockwave.export.shapes import always_holds
+from blockwave.graph.editing import remove_size_checks
 from blockwave.runtime import build_engine, load
 from blockwave.runtime.triton_server.rows import why_rows_may_mix
 from blockwave.signature import read_signature
@@ -98,7 +99,8 @@ def table_for_one_size(x):
 
 def obstacle_to_batching(path):
     model = onnx.load(path)
-    return why_rows_may_mix(ir.from_proto(model), read_signature(model), "b")
+    remove_size_checks(graph := ir.from_proto(model))
+    return why_rows_may_mix(graph, read_signature(model), "b")
 
 
 def exported(path, functions, length, spec=LENGTH):
