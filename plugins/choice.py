@@ -20,8 +20,8 @@ _MOST_MODES = 32
 _MOST_MODES_AT_A_FAST_LENGTH, _LEAST_FAST_LENGTH = 12, 1024
 
 
-def use_kernels(model: onnx.ModelProto, implemented: Collection[str]) -> int:
-    """Put native nodes in place of the stored calls that gain by it. Returns how many."""
+def use_kernels(model: onnx.ModelProto, implemented: Collection[str], but_for: Collection[str] = ()) -> int:
+    """Put native nodes in place of the stored calls that gain by it, and return how many. `but_for` names functions."""
     shapes = {
         value.name: [size.dim_value for size in value.type.tensor_type.shape.dim]
         for value in (*model.graph.input, *model.graph.value_info, *model.graph.output)
@@ -29,6 +29,8 @@ def use_kernels(model: onnx.ModelProto, implemented: Collection[str]) -> int:
 
     def gains(operator: Operator, call: onnx.NodeProto) -> bool:
         given = {**operator.attributes, **given_attributes(call)}
+        if call.op_type in but_for:
+            return False
         return operator.name in implemented and not (
             operator is DFT and _has_few_modes(given, shapes.get(call.input[0], []))
         )

@@ -9,7 +9,7 @@ import onnx
 from blockwave.errors import explained, internal
 from blockwave.graph import external_files, operators_in, save_model, stored_calls
 from blockwave.plugins.choice import use_kernels
-from blockwave.signature import largest_sizes, read_signature, usual_sizes
+from blockwave.signature import Signature, largest_sizes, read_signature, usual_sizes
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -19,9 +19,9 @@ def could_use_kernels(model: onnx.ModelProto) -> bool:
     return bool(operators_in(model) or stored_calls(model))
 
 
-def take_native_nodes(model: onnx.ModelProto, implemented: Collection[str]) -> bool:
+def take_native_nodes(model: onnx.ModelProto, implemented: Collection[str], but_for: Collection[str] = ()) -> bool:
     """Put native nodes in place of stored calls. Returns whether the back end cannot be given the file as it was."""
-    return bool(use_kernels(model, implemented) or operators_in(model) - set(implemented))
+    return bool(use_kernels(model, implemented, but_for) or operators_in(model) - set(implemented))
 
 
 def lowered(model: onnx.ModelProto, source: Path, implemented: Collection[str]) -> "ir.Model":
@@ -51,7 +51,7 @@ def write_adapted(model: onnx.ModelProto, source: Path, implemented: Collection[
 
 
 def write_rewritten(
-    model: onnx.ModelProto, source: Path, implemented: Collection[str], folder: Path, for_rtx: bool
+    model: onnx.ModelProto, source: Path, implemented: Collection[str], folder: Path, for_rtx: bool, profile: Signature
 ) -> Path | None:
     """As `write_adapted`, with other nodes for those that TensorRT lacks. None if the model has none of those."""
     from onnx_ir.passes import common
@@ -63,7 +63,7 @@ def write_rewritten(
     with internal(f"cannot rewrite {source} for TensorRT"):
         if any(value.shape is None or value.dtype is None for value in values_of(graph)):
             common.ShapeInferencePass(check_type=False, strict_mode=False, data_prop=False)(graph)
-        is_changed = rewrite_for_tensorrt(graph, for_rtx)
+        is_changed = rewrite_for_tensorrt(graph, for_rtx, largest_sizes(profile.axes))
     return _write_graph(graph, folder / "model.onnx") if is_changed else None
 
 

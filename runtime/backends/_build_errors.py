@@ -15,9 +15,7 @@ _NOISE = re.compile(
 )
 _DEPENDS_ON_DATA = "TensorRT-RTX has no tensors whose size depends on the data; keep the size, as torch.where does"
 _RTX_REASONS = {
-    **dict.fromkeys(
-        ["Loop", "Scan"], "TensorRT-RTX has no loops; where each batch item has its own kernel, export a static batch"
-    ),
+    **dict.fromkeys(["Loop", "Scan"], "TensorRT-RTX has no loops"),
     **dict.fromkeys(["Compress", "NonZero", "Unique"], _DEPENDS_ON_DATA),
 }
 

@@ -40,6 +40,7 @@ from blockwave.runtime.backends._build_errors import describe_parser_error, loca
 from blockwave.runtime.backends._devices import context_of, current_gpu
 from blockwave.runtime.backends._manifest import Manifest
 from blockwave.runtime.backends._optimization_profile import Shapes, profile_shapes, with_profile
+from blockwave.runtime.backends._size_operands import calls_with_too_many_sizes
 from blockwave.signature import Signature, graph_shape, read_signature
 
 Progress = Callable[[str, int, int], None]
@@ -88,7 +89,7 @@ def build_engine(
     with (
         replacing(engine) as staged,
         failures.watching(f"TensorRT cannot build {source}") as failure_log,
-        _adapted(model, source) as parsed,
+        _adapted(model, source, signature) as parsed,
     ):
         failure_log.explain = functools.partial(locate_failure, model)
         builder = create_builder()
@@ -123,18 +124,25 @@ def build_engine(
 
 
 @contextmanager
-def _adapted(model: onnx.ModelProto, source: Path) -> Iterator[Path]:
+def _adapted(model: onnx.ModelProto, source: Path, profile: Signature) -> Iterator[Path]:
     """The file to parse. `model` gets its native nodes."""
     implemented: tuple[str, ...] = OPERATORS_OF["tensorrt"]
     # Only a file of stored calls alone can do without the plugin.
     if not operators_in(model) & set(implemented) and stored_calls(model) and (reason := _why_no_plugin()):
         warnings.warn(f"the engine gets the slower portable form: {reason}", RuntimeWarning, stacklevel=1)
         implemented = ()
-    has_new_nodes = take_native_nodes(model, implemented)
+    if left := calls_with_too_many_sizes(model, profile) if implemented else []:
+        warnings.warn(
+            f"{len(left)} of the transforms, from node '{left[0].name}' on, get the slower portable form: "
+            "for the plugin, TensorRT would reserve over 1 GiB for their dynamic sizes; narrow the profile",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+    has_new_nodes = take_native_nodes(model, implemented, [call.op_type for call in left])
     _refuse_misread_nodes(model)
     with tempfile.TemporaryDirectory(prefix="blockwave-") as name:
         folder, for_rtx = Path(name), import_tensorrt().__name__ == "tensorrt_rtx"
-        rewritten = write_rewritten(model, source, implemented, folder, for_rtx)
+        rewritten = write_rewritten(model, source, implemented, folder, for_rtx, profile)
         yield rewritten or (write_adapted(model, source, implemented, folder) if has_new_nodes else source)
 
 

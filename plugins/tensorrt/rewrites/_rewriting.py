@@ -6,7 +6,15 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from blockwave.graph.editing import ConstantPool, nodes_of
-from blockwave.plugins.tensorrt.rewrites import _algebra, _integers, _reductions, _scatters, _sequences, _windows
+from blockwave.plugins.tensorrt.rewrites import (
+    _algebra,
+    _integers,
+    _reductions,
+    _scans,
+    _scatters,
+    _sequences,
+    _windows,
+)
 from blockwave.plugins.tensorrt.rewrites._narrow_types import widen_narrow_integers
 from blockwave.plugins.tensorrt.rewrites._writer import Rewrite
 
@@ -31,17 +39,21 @@ _RULES: _Rules = {
     "ScatterND": _scatters.scatter_nd,
     "SequenceAt": _sequences.part_of_split,
 }
-_RULES_FOR_RTX: _Rules = {"ScatterElements": _scatters.scatter_elements}
+_RULES_FOR_RTX: _Rules = {"Scan": _scans.convolution_of_each_item, "ScatterElements": _scatters.scatter_elements}
 
 
-def rewrite_for_tensorrt(model: ir.Model, for_rtx: bool) -> bool:
+def rewrite_for_tensorrt(model: ir.Model, for_rtx: bool, largest_sizes: Mapping[str, int] | None = None) -> bool:
     """Returns whether anything changed. A node is left alone unless its operands' types and ranks are known.
 
     TensorRT-RTX also lacks some nodes that TensorRT runs as NVIDIA's plugins.
     """
     if model.opset_imports.get("", 0) < _LEAST_OPSET:
         return False
-    changes = [widen_narrow_integers(model), _apply(model, _RULES), for_rtx and _apply(model, _RULES_FOR_RTX)]
+    changes = [
+        widen_narrow_integers(model),
+        _apply(model, _RULES),
+        for_rtx and _apply(model, _RULES_FOR_RTX, largest_sizes),
+    ]
     if any(changes):
         common.RemoveUnusedNodesPass()(model)
     return any(changes)
@@ -52,10 +64,10 @@ def drop_scalar_reductions(model: ir.Model) -> None:
     _apply(model, dict.fromkeys(_reductions.OF_A_SCALAR, _reductions.reduction_of_scalar))
 
 
-def _apply(model: ir.Model, rules: _Rules) -> bool:
+def _apply(model: ir.Model, rules: _Rules, largest_sizes: Mapping[str, int] | None = None) -> bool:
     nodes, constants = [n for n in nodes_of(model) if n.domain == "" and n.op_type in rules], ConstantPool(model)
     for node in nodes:
         first = node.inputs[0]
         if node.op_type == "SequenceAt" or (first is not None and first.shape is not None and first.dtype is not None):
-            rules[node.op_type](Rewrite(node, constants))
+            rules[node.op_type](Rewrite(node, constants, largest_sizes))
     return any(node.graph is None for node in nodes)

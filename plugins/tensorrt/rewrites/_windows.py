@@ -172,7 +172,7 @@ def dilated_conv_transpose(graph: Rewrite) -> None:
         return
     spans = [(taps - 1) * dilation + 1 for taps, dilation in zip(weight.shape[2:], dilations, strict=True)]
     spread = np.zeros((*weight.shape[:2], *spans), weight.dtype)
-    spread[(..., *(slice(None, None, dilation) for dilation in dilations))] = weight
+    spread[tuple(slice(None, None, step) for step in (1, 1, *dilations))] = weight
     options = {name: graph.attribute(name) for name in set(graph.node.attributes) - {"dilations", "kernel_shape"}}
     bias = [value for value in graph.node.inputs[2:] if value is not None]
     graph.replace_with(graph.op("ConvTranspose", graph.operand(0), spread, *bias, **options))

@@ -1,5 +1,6 @@
 """What the rewrites write their nodes with."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from blockwave.graph.editing import ConstantPool, DynamicSize, NodeReplacement, 
 class Rewrite(NodeReplacement):
     """An operand may be an int or a list of them, which are int64, or a float, which is float32."""
 
-    def __init__(self, node: ir.Node, constants: ConstantPool) -> None:
-        super().__init__(node, constants, {})
+    def __init__(self, node: ir.Node, constants: ConstantPool, largest_sizes: Mapping[str, int] | None = None) -> None:
+        super().__init__(node, constants, {}, largest_sizes)
         self.node = node
 
     def op(self, name: str, *inputs: Any, **attributes: Any) -> ir.Value:

@@ -16,6 +16,7 @@ from blockwave import BlockwaveError
 from blockwave.export import export
 from blockwave.plugins.tensorrt.rewrites import rewrite_for_tensorrt
 from blockwave.runtime import build_engine
+from blockwave.runtime.backends import Manifest
 from tests.support import Function, needs_tensorrt, op_types, require_tensorrt, stock_session
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(axis|size).*:UserWarning")
@@ -138,9 +139,10 @@ def splits(x):
     return [*x.split([2, x.shape[3] - 3, 1], 3), *x.split(3, 1), *x.unbind(1), *x.chunk(2, 1)]
 
 
-def assert_rewritten_matches(function, path, inputs):
+def assert_rewritten_matches(function, path, inputs, largest_sizes=None, gone=None):
     model = ir.load(path)
-    rewrite_for_tensorrt(model, for_rtx=True)
+    rewrite_for_tensorrt(model, True, largest_sizes)
+    assert gone not in [node.op_type for node in model.graph]
     names = [node.name for node in model.graph if node.name]
     assert len(set(names)) == len(names)
     session = stock_session(ir.to_proto(model))
@@ -212,6 +214,32 @@ def test_bytes_as_an_input(onnx_path):
     build_engine(onnx_path, onnx_path.with_suffix(".engine"))
     onnx.shape_inference.infer_shapes_path(onnx_path)
     assert_rewritten_matches(lambda x: [x.T + 200], onnx_path, [x])
+
+
+@needs_tensorrt
+@pytest.mark.thorough
+def test_a_kernel_for_each_item_of_a_dynamic_batch(onnx_path):
+    def function(x):
+        spectrum = torch.fft.rfft(x, 32) * torch.fft.rfft(x[..., :9].cos(), 32)
+        return [torch.fft.irfft(spectrum, 32)[..., :28]]
+
+    export(Function(function), (signal(3, 2, 20),), onnx_path, dynamic_shapes=({0: Dim("batch", min=1, max=5)},))
+    assert "Scan" in op_types(onnx_path)
+    assert_rewritten_matches(function, onnx_path, [signal(size, 2, 20) for size in (1, 2, 5)], {"batch": 5}, "Scan")
+    build_engine(onnx_path, onnx_path.with_suffix(".engine"))
+
+
+@needs_tensorrt
+@pytest.mark.thorough
+def test_a_transform_with_many_dynamic_sizes_stays_portable_in_a_wide_profile(onnx_path):
+    model = Function(lambda x: torch.fft.fftshift(torch.fft.fft2(x)).abs())
+    export(model, (signal(12, 10),), onnx_path, dynamic_shapes=({0: "height", 1: "width"},))
+    engine = onnx_path.with_suffix(".engine")
+    build_engine(onnx_path, engine, {"x": [(4, 4), (12, 10), (32, 32)]})
+    assert Manifest.read(engine).plugin_layers == 1
+    with pytest.warns(RuntimeWarning, match="narrow the profile"):
+        build_engine(onnx_path, engine, {"x": [(4, 4), (12, 10), (512, 512)]})
+    assert Manifest.read(engine).plugin_layers == 0
 
 
 class Sampled(nn.Module):
