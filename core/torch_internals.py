@@ -6,6 +6,7 @@ module uses one. The versions in pyproject.toml are those that pass it.
 
 import inspect
 import itertools
+import keyword
 import re
 import sys
 import traceback
@@ -209,6 +210,15 @@ def is_missing_translation(error: BaseException) -> bool:
     from torch.onnx._internal.exporter._errors import DispatchError
 
     return isinstance(error, DispatchError)
+
+
+def node_being_translated(error: BaseException) -> fx.Node | None:
+    """The node that `torch.onnx` was translating when it raised this."""
+    frames = [
+        frame for frame, _ in traceback.walk_tb(error.__traceback__) if "/torch/onnx/" in frame.f_code.co_filename
+    ]
+    nodes = [frame.f_locals.get("node") for frame in frames if frame.f_code.co_name == "_translate_fx_graph"]
+    return nodes[-1] if nodes else None
 
 
 def size_formula(size: Any) -> Any:
@@ -440,10 +450,10 @@ def stall_cuda_stream(cycles: int) -> None:
 
 
 def parameters_of(operator: Any) -> list[inspect.Parameter]:
-    """Those of an operator's schema, in order. Empty for anything that is no operator."""
+    """Those of an operator's schema, in order. Empty for anything that is no operator. `from` becomes `from_`."""
     return [
         inspect.Parameter(
-            parameter.name,
+            parameter.name + "_" * keyword.iskeyword(parameter.name),
             inspect.Parameter.KEYWORD_ONLY if parameter.kwarg_only else inspect.Parameter.POSITIONAL_OR_KEYWORD,
             default=parameter.default_value if parameter.has_default_value() else inspect.Parameter.empty,
         )

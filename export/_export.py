@@ -22,7 +22,7 @@ from blockwave.export.fx_passes import (
     prepare_fusion,
     protect_half_precision,
     recognise_convolutions,
-    refuse_float64,
+    remove_float64,
     replace_masked_selections,
 )
 from blockwave.export.lowering import complex_rule_for, lower, translate
@@ -69,7 +69,8 @@ def export(
 
     Warns:
         UserWarning: For each dynamic axis that takes fewer sizes than were asked for, with the model's line. The logger
-            `blockwave.export` gives every axis's final range, at the INFO level.
+            `blockwave.export` gives every axis's final range, at the INFO level. Also if the model computes in float64
+            inside, which the file does in float32.
 
     Raises:
         InputError: If the model cannot be exported, would overflow in `dtype`, or fixes the size of a dynamic axis. The
@@ -102,7 +103,7 @@ def export(
             replace_masked_selections(captured)
             recognise_convolutions(captured)
             fold_constants(captured)
-            refuse_float64(captured, inputs)
+            roundings = remove_float64(captured, inputs, examples, was_cast=precision is not None)
             prepare_fusion(captured)
 
             lowered, graph = _lower_widely(captured, examples, dynamic_axes, limits)
@@ -131,7 +132,7 @@ def export(
         _LOG.log(level, "left out the check on values%s: the file does not make it", place)
     for line in read_signature(proto).describe_sizes():
         _LOG.info("dynamic sizes: %s", line)
-    for narrowing in sizes.narrowings:
+    for narrowing in [*roundings, *sizes.narrowings]:
         warnings.warn(narrowing, stacklevel=3)
 
 

@@ -54,6 +54,12 @@ def _replacements() -> dict[Any, Callable[..., Any]]:
 # Made once, here, because PyTorch also traces through the mode below, in the branches of a torch.cond.
 _REPLACEMENTS = _replacements()
 _WINDOWS = {key: window for window in WINDOWS for key in _spellings(window.__name__, getattr(torch, window.__name__))}
+_NEED_SINGLE = {torch.complex, torch.polar, torch.view_as_complex, torch.cholesky_solve, torch.cholesky_inverse}
+_NEED_SINGLE |= {getattr(home, name) for home in (torch, Tensor) for name in ("det", "inverse", "logdet", "slogdet")}
+_NEED_SINGLE |= {
+    getattr(torch.linalg, name)
+    for name in ("cholesky", "cholesky_ex", "det", "inv", "inv_ex", "slogdet", "solve", "solve_ex", "solve_triangular")
+}
 _MEANS = set(_spellings("mean", torch.mean, Tensor.mean))
 
 
@@ -103,7 +109,7 @@ class SpectralMode(TorchFunctionMode):
         if func in _WINDOWS and any(isinstance(leaf, torch.SymInt) for leaf in tree_leaves(operands)):
             return _call_instead(func, _WINDOWS[func], *operands)
         meets_number = self._half and any(isinstance(operand, complex) for operand in args)
-        if replacement or meets_number or func in (torch.complex, torch.polar, torch.view_as_complex):
+        if replacement or meets_number or func in _NEED_SINGLE:
             self._widened = True
             args, kwargs = tree_map(half_to_single, operands)
             return _call_instead(func, replacement, args, kwargs) if replacement else func(*args, **kwargs)

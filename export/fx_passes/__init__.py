@@ -2,7 +2,7 @@
 
 from blockwave.export.fx_passes._constant_folding import fold_constants
 from blockwave.export.fx_passes._convolutions import recognise_convolutions
-from blockwave.export.fx_passes._float64 import refuse_float64
+from blockwave.export.fx_passes._float64 import remove_float64
 from blockwave.export.fx_passes._fusion import prepare_fusion
 from blockwave.export.fx_passes._half_precision import protect_half_precision
 from blockwave.export.fx_passes._masks import replace_masked_selections
@@ -14,6 +14,6 @@ __all__ = [
     "prepare_fusion",
     "protect_half_precision",
     "recognise_convolutions",
-    "refuse_float64",
+    "remove_float64",
     "replace_masked_selections",
 ]

@@ -1,5 +1,6 @@
 """The rules that make, fill and cast complex tensors."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -43,11 +44,29 @@ def _filled_with(name: str, value: float) -> dict[str, Callable[..., Any]]:
     }
 
 
+def _random(name: str, draw: Callable[..., Tensor], scale: float) -> dict[str, Callable[..., Any]]:
+    """The two parts are drawn apart."""
+
+    def make(op: Any, size: Sequence[int], dtype: torch.dtype | None = None) -> Any:
+        if dtype is not None and not dtype.is_complex:
+            return draw(size, dtype=dtype)
+        return Pair(draw(size), draw(size)) * Pair(scale, None)
+
+    return {name: make, f"{name}_like": lambda op, x, dtype=None: make(op, x.shape, dtype)}
+
+
+def _normal(op: Any, x: Any, mean: float = 0.0, std: float = 1.0) -> Pair:
+    return Pair(*(torch.randn(x.shape) * (std * math.sqrt(0.5)) + mean for _ in range(2)))
+
+
 # By the name of the operation.
 FACTORY_RULES: dict[str, Callable[..., Any]] = {
     **_filled_with("empty", 0.0),
     **_filled_with("zeros", 0.0),
     **_filled_with("ones", 1.0),
+    **_random("rand", torch.rand, 1.0),
+    **_random("randn", torch.randn, math.sqrt(0.5)),
+    "normal_functional": _normal,
     "full": _full,
     "full_like": lambda op, x, value, dtype=None: _full(op, x.shape, value, dtype),
     "new_full": lambda op, x, size, value, dtype=None: _full(op, size, value, dtype),

@@ -13,10 +13,14 @@ from torch import Tensor
 
 from blockwave.export.capture import POWER_OP, ROTATE_OP, rotate
 from blockwave.export.lowering._complex_factories import FACTORY_RULES, convert
+from blockwave.export.lowering._complex_functions import FUNCTIONS, log_of_sum
 from blockwave.export.lowering._dynamic_views import VIEW_RULES
+from blockwave.export.lowering._matrix_rules import MATRIX_RULES
 from blockwave.export.lowering._pairs import ComplexValue, Pair
 from blockwave.export.lowering._pruned_transforms import BlockSparse
+from blockwave.export.lowering._real_rules import real_rule_for
 from blockwave.export.lowering._rotations import roll
+from blockwave.export.lowering._running_totals import cumprod, prod
 from blockwave.export.shapes import slice_range
 from blockwave.torch_internals import (
     CAST,
@@ -29,7 +33,11 @@ from blockwave.torch_internals import (
 
 aten = torch.ops.aten
 Rule = Callable[..., Any]
-_I = Pair(None, 1.0)
+
+
+def _for_parts(op: Any) -> Any:
+    rule = real_rule_for(op)
+    return functools.partial(rule, op) if rule else VIEW_RULES.get(op, op)
 
 
 def _partwise(op: Any, *args: Any, **options: Any) -> Any:
@@ -37,7 +45,7 @@ def _partwise(op: Any, *args: Any, **options: Any) -> Any:
 
     def part(index: int) -> Any:
         parts = tree_map(lambda v: v.pair().tensors()[index] if isinstance(v, ComplexValue) else v, args)
-        return VIEW_RULES.get(op, op)(*parts, **options)
+        return _for_parts(op)(*parts, **options)
 
     re, im = part(0), part(1)
     return list(map(Pair, re, im)) if isinstance(re, tuple | list) else Pair(re, im)
@@ -66,21 +74,6 @@ def _unary(function: Callable[[Pair], Any]) -> Rule:
 
 def _binary(function: Callable[[Pair, Pair], Any]) -> Rule:
     return lambda op, x, y: function(Pair.of(x), Pair.of(y))
-
-
-def _cosh(z: Pair) -> Pair:
-    re, im = z.tensors()
-    return Pair(re.cosh() * im.cos(), re.sinh() * im.sin())
-
-
-def _sinh(z: Pair) -> Pair:
-    re, im = z.tensors()
-    return Pair(re.sinh() * im.cos(), re.cosh() * im.sin())
-
-
-def _sign(z: Pair) -> Pair:
-    magnitude = z.abs()
-    return z / Pair(torch.where(magnitude == 0, 1.0, magnitude), None)
 
 
 def _as_tensor(value: Any) -> Pair:
@@ -128,14 +121,57 @@ def _linear(op: Any, x: Any, weight: Any, bias: Any = None) -> Pair:
 
 
 def _addmm(op: Any, x: Any, first: Any, second: Any, beta: Any = 1, alpha: Any = 1) -> Pair:
-    product = _product(torch.mm, first, second) * Pair.of(alpha)
+    product = _product(torch.matmul, first, second) * Pair.of(alpha)
+    if op is aten.addbmm.default:
+        product = product.map(lambda part: part.sum(0))
     # With a beta of 0, not even a NaN in `x` is read.
     return product if beta == 0 else Pair.of(x) * Pair.of(beta) + product
 
 
+def _convolution(op: Any, x: Any, weight: Any, bias: Any = None, **options: Any) -> Pair:
+    result = _product(lambda signal, kernel: op(signal, kernel, None, **options), x, weight)
+    return result + Pair.of(bias).map(lambda part: part.reshape(-1, *[1] * (len(weight.shape) - 2)))
+
+
+def _write(op: Any, x: Any, dim: int, index: Tensor, source: Any) -> Any:
+    """The source is a tensor or a number."""
+    parts = Pair.of(source).tensors() if isinstance(source, Tensor | ComplexValue) else (source.real, source.imag)
+    return Pair(*(_for_parts(op)(part, dim, index, new) for part, new in zip(x.pair().tensors(), parts, strict=True)))
+
+
+def _index_add(op: Any, x: Any, dim: int, index: Tensor, source: Any, alpha: Any = 1) -> Any:
+    return _write(op, x, dim, index, Pair.of(source) * Pair.of(alpha))
+
+
+def _with_parts_in_order(op: Any, x: Any, *args: Any, **options: Any) -> Any:
+    """For an operation that counts places in memory, where the two parts may lie in turns."""
+    parts = (part.clone(memory_format=torch.contiguous_format) for part in x.pair().tensors())
+    return _partwise(op, Pair(*parts), *args, **options)
+
+
+def _of_truths(op: Any, *args: Any, **options: Any) -> Any:
+    """For an operation that asks only which elements are not zero."""
+    return op(*(convert(op, x, torch.bool) if isinstance(x, ComplexValue) else x for x in args), **options)
+
+
+def _multiplying(function: Callable[..., Pair]) -> Rule:
+    def rule(op: Any, x: Any, *args: Any, dtype: torch.dtype | None = None, **options: Any) -> Any:
+        x = convert(op, x, dtype)
+        if isinstance(x, Tensor):
+            return op(x, *args, dtype=dtype, **options)
+        return function(_as_tensor(x), *args, **options)
+
+    return rule
+
+
 def _variance(op: Any, x: Any, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Tensor:
     variance = torch.add(*(torch.var(part, dim, correction=correction, keepdim=keepdim) for part in x.pair().tensors()))
-    return variance.sqrt() if op is aten.std.correction else variance
+    return variance.sqrt() if op in (aten.std.correction, aten.std_mean.correction) else variance
+
+
+def _variance_and_mean(op: Any, x: Any, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Any:
+    mean = _partwise(torch.mean, x, dim or list(range(len(x.shape))), keepdim)
+    return _variance(op, x, dim, correction, keepdim), mean
 
 
 def _norm(op: Any, x: Any, dtype: torch.dtype | None = None, **options: Any) -> Any:
@@ -143,11 +179,13 @@ def _norm(op: Any, x: Any, dtype: torch.dtype | None = None, **options: Any) -> 
 
 
 _MOVES = """
-    diag_embed diagonal expand flip gather index index_select
-    permute reflection_pad1d reflection_pad2d reflection_pad3d repeat replication_pad1d replication_pad2d
-    replication_pad3d reshape select split split_with_sizes squeeze t transpose tril triu
-    unbind unfold unsqueeze
+    channel_shuffle diag_embed diagonal embedding expand flip gather im2col index index_select masked_select narrow_copy
+    permute pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d repeat
+    replication_pad1d replication_pad2d replication_pad3d reshape select split split_with_sizes squeeze t take
+    transpose tril triu unbind unfold unsqueeze
 """
+_CONVOLUTIONS = "conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d"
+_OF_TRUTHS = "all any count_nonzero logical_and logical_not logical_or logical_xor nonzero"
 
 _BY_NAME: dict[str, Rule] = {
     **FACTORY_RULES,
@@ -156,7 +194,20 @@ _BY_NAME: dict[str, Rule] = {
     **dict.fromkeys(["diagonal_scatter", "select_scatter"], _scatter),
     **dict.fromkeys(["alias", "clone", "detach", "lift_fresh_copy", "resolve_conj"], lambda op, x: x),
     **dict.fromkeys(["bmm", "dot", "matmul", "mm", "mv"], _product),
+    **dict.fromkeys(["addbmm", "addmm", "addmv", "baddbmm"], _addmm),
+    **dict.fromkeys(_CONVOLUTIONS.split(), _convolution),
     **dict.fromkeys(["cat", "stack"], _join),
+    **dict.fromkeys(["index_copy", "index_fill", "scatter", "scatter_add"], _write),
+    **dict.fromkeys(["masked_scatter", "nan_to_num", "put", "uniform"], _partwise),
+    **dict.fromkeys(["as_strided", "as_strided_scatter"], _with_parts_in_order),
+    **dict.fromkeys(_OF_TRUTHS.split(), _of_truths),
+    **{name: _unary(function) for name, function in FUNCTIONS.items()},
+    "index_add": _index_add,
+    "cumprod": _multiplying(cumprod),
+    "prod": _multiplying(prod),
+    "logaddexp": _binary(log_of_sum),
+    "ldexp": lambda op, x, exponent: Pair.of(x) * FUNCTIONS["exp2"](Pair.of(exponent)),
+    "dist": lambda op, x, y, p=2: torch.linalg.vector_norm((Pair.of(x) - Pair.of(y)).abs(), p),
     "index_put": lambda op, x, at, values, accumulate=False: _partwise(op, x, at, Pair.of(values), accumulate),
     "conj_physical": _unary(Pair.conj),
     "roll": lambda op, x, shifts, dims=(): _partwise(roll, x, shifts, dims),
@@ -185,21 +236,12 @@ _BY_NAME: dict[str, Rule] = {
     "ne": _binary(lambda x, y: ~x.equals(y)),
     "neg": _unary(lambda z: z.map(operator.neg)),
     "reciprocal": _unary(lambda z: z**-1),
-    "sqrt": _unary(lambda z: z**0.5),
     "rsqrt": _unary(lambda z: z**-0.5),
     "abs": _unary(Pair.abs),
     "angle": _unary(Pair.angle),
-    "sgn": _unary(_sign),
-    "exp": _unary(Pair.exp),
-    "log": _unary(Pair.log),
-    "cosh": _unary(_cosh),
-    "sinh": _unary(_sinh),
-    "cos": _unary(lambda z: _cosh(z * _I)),
-    "sin": _unary(lambda z: _sinh(z * _I) * _I.conj()),
     "isnan": _unary(lambda z: torch.logical_or(*(part.isnan() for part in z.tensors()))),
     "isinf": _unary(lambda z: torch.logical_or(*(part.isinf() for part in z.tensors()))),
     "linear": _linear,
-    "addmm": _addmm,
     "linalg_vector_norm": _norm,
 }
 
@@ -213,9 +255,11 @@ COMPLEX_RULES |= {
 }
 # By overload, where the others are better decomposed.
 COMPLEX_RULES |= {aten.var.correction: _variance, aten.std.correction: _variance}
+COMPLEX_RULES |= dict.fromkeys([aten.var_mean.correction, aten.std_mean.correction], _variance_and_mean)
 
 
 def complex_rule_for(op: Any) -> Rule | None:
     if op is aten.view.dtype:
         return None
-    return COMPLEX_RULES.get(op) or COMPLEX_RULES.get(getattr(op, "overloadpacket", None))
+    packet = getattr(op, "overloadpacket", None)
+    return COMPLEX_RULES.get(op) or COMPLEX_RULES.get(packet) or MATRIX_RULES.get(packet)

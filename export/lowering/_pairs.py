@@ -3,7 +3,7 @@
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -185,6 +185,14 @@ def narrow(value: Any, axis: int, start: int, count: int) -> Any:
     if statically_known_true(count == value.shape[axis]):
         return value
     return map_parts(lambda x: x.narrow(axis, start, count), value)
+
+
+def joined(blocks: Sequence[Pair], axis: int) -> Pair:
+    """Concatenated. Each has a real part, of its full shape."""
+    re = torch.cat([one.re for one in blocks], axis)
+    if all(one.im is None for one in blocks):
+        return Pair(re, None)
+    return Pair(re, torch.cat([one.tensors()[1] for one in blocks], axis))
 
 
 def with_rank(value: Any, rank: int) -> Any:

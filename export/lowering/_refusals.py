@@ -24,11 +24,6 @@ def refuse_mistranslated(node: fx.Node) -> None:
         raise InputError(f"it does not export {reason}")
 
 
-def _only(name: str, *allowed: Any) -> Callable[[_Arguments], str | None]:
-    """For an option that the exporter ignores."""
-    return lambda arguments: None if arguments[name] in allowed else f"with {name}={arguments[name]!r}"
-
-
 def _strided_view(arguments: _Arguments) -> str | None:
     """Its strides count places in PyTorch's memory, and ONNX has only the elements, in order."""
     x: Tensor = arguments["self"]
@@ -47,11 +42,6 @@ def _mask_among_indices(arguments: _Arguments) -> str | None:
     if len(indices) > 1 and any(is_mask) and not (all(is_mask) and all(index.ndim == 1 for index in indices)):
         return "with a mask beside other index tensors; index in two steps"
     return None
-
-
-def _sampling(arguments: _Arguments) -> str | None:
-    is_one = statically_known_true(arguments["num_samples"] == 1)
-    return None if is_one or arguments["replacement"] else "for several samples with replacement=False"
 
 
 def _interpolation(*whole_factors: int) -> Callable[[_Arguments], str | None]:
@@ -87,13 +77,8 @@ def _ignored_scales(arguments: _Arguments) -> str | None:
 # By overload packet. Each gives the end of the sentence "it does not export ...", or None.
 REFUSALS: dict[Any, Callable[[_Arguments], str | None]] = {
     aten.as_strided: _strided_view,
-    aten.avg_pool2d: _only("divisor_override", None),
-    aten.avg_pool3d: _only("divisor_override", None),
-    aten.cross_entropy_loss: _only("label_smoothing", 0),
+    aten.as_strided_scatter: _strided_view,
     aten.index: _mask_among_indices,
-    aten.multinomial: _sampling,
-    aten.scatter_reduce: _only("reduce", "sum", "prod", "amax", "amin"),
-    aten.special_erfcx: lambda arguments: "accurately: its ONNX form has no correct digit above 4",
     **dict.fromkeys([aten.upsample_nearest1d, aten.upsample_nearest2d, aten.upsample_nearest3d], _interpolation(1, 2)),
     **dict.fromkeys([aten.upsample_linear1d, aten.upsample_bilinear2d, aten.upsample_trilinear3d], _interpolation(1)),
     aten.upsample_bicubic2d: _interpolation(1),

@@ -34,6 +34,7 @@ from blockwave.export.lowering._onnx_nodes import onnx_node, operator_node
 from blockwave.export.lowering._origins import originating_from
 from blockwave.export.lowering._pairs import ComplexValue, Interleaved, Pair
 from blockwave.export.lowering._pruned_transforms import BlockSparse, shared_modes
+from blockwave.export.lowering._real_rules import real_rule_for
 from blockwave.export.lowering._refusals import refuse_mistranslated
 from blockwave.export.lowering._rotations import Rotated
 from blockwave.export.lowering._rule_calls import apply_rule
@@ -153,6 +154,8 @@ class _Replay(fx.Interpreter):
         if node in self._small_sigmoids and not touches_complex(node):
             return accurate_sigmoid(*args)
         if node in self._signed and (rule := signed_rule_for(node)):
+            return apply_rule(functools.partial(rule, op), op, args, kwargs)
+        if (rule := real_rule_for(op)) and not touches_complex(node):
             return apply_rule(functools.partial(rule, op), op, args, kwargs)
         if op is operator.getitem or op in (TRANSFORM_OP, STFT_OP, ISTFT_OP) or not touches_complex(node):
             return apply_rule(RULES[op], op, args, kwargs) if op in RULES else op(*args, **kwargs)

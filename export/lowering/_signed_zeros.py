@@ -19,8 +19,11 @@ from blockwave.export.lowering._rotations import Rotated
 from blockwave.torch_internals import LAZY_CONJUGATE, PHYSICAL_CONJUGATE
 
 aten = torch.ops.aten
-_READ_SIGNS = (aten.angle, aten.atan2, aten.arctan2, aten.signbit)
-_HAVE_A_BRANCH_CUT = (aten.log, aten.pow, aten.rsqrt, aten.sqrt)
+_READ_SIGNS = (aten.angle, aten.atan2, aten.arctan2, aten.copysign, aten.signbit)
+_HAVE_A_BRANCH_CUT = (
+    *(aten.log, aten.log10, aten.log1p, aten.log2, aten.pow, aten.rsqrt, aten.sqrt),
+    *(aten.acos, aten.acosh, aten.asin, aten.asinh, aten.atan, aten.atanh),
+)
 # Whether these give 0 or -0 does not follow from the signs of their operands' zeros, or depends on an order of sums.
 _FORGET_SIGNS = (
     *(aten.abs, aten.addmm, aten.bmm, aten.einsum, aten.linear, aten.matmul, aten.mm),

@@ -1,6 +1,8 @@
 """Hands a lowered program to PyTorch's ONNX exporter."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import onnx_ir as ir
@@ -8,8 +10,12 @@ import torch
 from torch import fx
 from torch.export import ExportedProgram
 
+from blockwave.errors import InputError, summarize
+from blockwave.export.capture import operation_of
 from blockwave.export.lowering._corrections import corrected_translations
 from blockwave.export.lowering._origins import hand_origins_to_exporter, take_origins_from_exporter
+from blockwave.graph import NodeOrigin
+from blockwave.torch_internals import is_missing_translation, node_being_translated
 
 
 def translate(program: ExportedProgram, opset: int) -> ir.Model:
@@ -17,13 +23,32 @@ def translate(program: ExportedProgram, opset: int) -> ir.Model:
     _keep_negative_zeros_apart(program)
     hand_origins_to_exporter(program)
     table = corrected_translations(program)
-    translated = torch.onnx.export(
-        program, opset_version=opset, custom_translation_table=table, optimize=False, verbose=False
-    )
+    with _naming_what_has_no_translation():
+        translated = torch.onnx.export(
+            program, opset_version=opset, custom_translation_table=table, optimize=False, verbose=False
+        )
     assert translated is not None
     model: ir.Model = translated.model
     take_origins_from_exporter(model)
     return model
+
+
+@contextmanager
+def _naming_what_has_no_translation() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        node, cause = None, error
+        while cause.__cause__ is not None and isinstance(cause.__cause__, Exception):
+            node, cause = node_being_translated(cause) or node, cause.__cause__
+        is_refusal = isinstance(cause, InputError | NotImplementedError)
+        if node is None or not (is_refusal or is_missing_translation(cause)):
+            raise
+        origin = NodeOrigin.parse(node.meta.get("stack_trace") or "")
+        line = f" at {origin.file}:{origin.line}" if origin and origin.file else ""
+        name = getattr(operation_of(node) or node.target, "__name__", "").lstrip("_")
+        reason = summarize(cause) if is_refusal else "it has no ONNX form; write it with other operations"
+        raise InputError(f"{name}{line}: {reason}") from error
 
 
 def _keep_negative_zeros_apart(program: ExportedProgram) -> None:

@@ -134,10 +134,12 @@ def test_program_remembers_its_keywords():
 def test_missing_translation_has_its_own_exception():
     with pytest.raises(torch.onnx.OnnxExporterError) as caught:
         torch.onnx.export(Function(torch.special.airy_ai).eval(), (torch.ones(2),), verbose=False)
-    error = caught.value
+    error, nodes = caught.value, []
     while error.__cause__:
+        nodes.append(internals.node_being_translated(error))
         error = error.__cause__
     assert internals.is_missing_translation(error)
+    assert [str(node.target) in str(error) or node.name in str(error) for node in nodes if node] == [True]
 
 
 def test_convolution_layers_share_a_base():

@@ -87,7 +87,7 @@ def test_cast_reaches_plain_attributes_and_weight_norm(onnx_path):
         (Function(lambda x, state: x + state.add_(1), state=torch.zeros(3)), "changes its own 'state'"),
         (Function(lambda x: (x, "text")), "returns a str"),
         (Function(lambda x: torch.special.airy_ai(x)), "airy_ai"),
-        (Function(lambda x: torch.linalg.solve(x.diag() * 1j, x + 0j)), "linalg.* at .*support.py"),
+        (Function(lambda x: torch.linalg.pinv(x.diag() * 1j)), "linalg.* at .*support.py"),
         (Function(lambda x: torch.fft.fft(x, out=x * 1)), "its out= is torch.float32"),
         (Binary(torch.add), r"do not fit forward\(x, k\)"),
         (lambda x: x, "must be a torch.nn.Module"),

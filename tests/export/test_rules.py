@@ -14,12 +14,14 @@ from blockwave import InputError
 from blockwave.export import export
 from blockwave.export.capture import POWER_OP, ROTATE_OP
 from blockwave.export.lowering import _complex_factories, _complex_rules, _replay, _rules, _signed_zeros
+from blockwave.export.lowering._complex_functions import FUNCTIONS
 from blockwave.export.lowering._pairs import ComplexValue, Pair
 from blockwave.export.lowering._rule_calls import apply_rule
 from blockwave.models import FFTConv1d
 from blockwave.models.functional import depth_to_space_op, space_to_depth_op
 from blockwave.runtime import build_engine
 from blockwave.torch_internals import CAST, LAZY_CONJUGATE, PHYSICAL_CONJUGATE, UNSAFE_VIEW, tree_leaves, tree_map
+from tests.export.eager_rules import as_pair
 from tests.export.hostile import difference, hostile_inputs, mismatches
 from tests.support import Function, needs_tensorrt, op_types
 
@@ -87,8 +89,46 @@ COMPLEX_CALLS = [
     call(aten.cumsum.default, lambda v: [v.x > 0, -1], **COMPLEX),
     call(aten.var.correction, lambda v: [v.z + 100, [1]], correction=0, keepdim=True),
     call(aten.std.correction, lambda v: [v.z]),
+    call(aten.var_mean.correction, lambda v: [v.z + 9, [1]], keepdim=True),
+    call(aten.std_mean.correction, lambda v: [v.z + 9]),
     call(aten.linalg_vector_norm.default, lambda v: [v.z, 3, [0, 2], True], **COMPLEX),
+    call(aten.addmv.default, lambda v: [v.z[0, :, 0], v.z[0], v.z[1, 1]], alpha=1j),
+    call(aten.addbmm.default, lambda v: [v.z[0, :, :5], v.z, v.z.mT]),
+    call(aten.baddbmm.default, lambda v: [v.z[0, :, :5], v.z, v.z.mT], beta=2),
+    call(aten.prod.default, lambda v: [v.z[0, :2] + 2]),
+    call(aten.prod.dim_int, lambda v: [v.z, 1, True]),
+    call(aten.prod.dim_int, lambda v: [v.z[:0], 0]),
+    call(aten.cumprod.default, lambda v: [v.z, -2]),
+    call(aten.dist.default, lambda v: [v.z, v.x, 1]),
+    call(aten.logaddexp.default, lambda v: [v.z * 0.9 + 100, v.z[0] + 101]),
+    call(aten.ldexp.Tensor, lambda v: [v.z, v.index[:, None, None]]),
+    call(aten.nan_to_num.default, lambda v: [spiked(v), 0.0, 9.0]),
+    *of_one("z", aten.all, aten.any, aten.count_nonzero, aten.logical_not, aten.nonzero),
+    *(call(op.default, lambda v: [v.u, v.w.real]) for op in (aten.logical_and, aten.logical_or, aten.logical_xor)),
+    call(aten.conv1d.default, lambda v: [v.z, v.z[:2, :, :3], v.z[0, 0, :2], [2], [1]]),
+    call(aten.conv2d.padding, lambda v: [v.z, v.z[:, None, :3, :3]], padding="same", groups=4),
+    call(aten.conv3d.default, lambda v: [v.z[None], v.z[None, None, :2, :2, :2]]),
+    call(aten.conv_transpose1d.default, lambda v: [v.z, v.z.transpose(0, 1), v.z[:, 0, 0], [2]]),
+    call(aten.conv_transpose2d.input, lambda v: [v.z, v.z[:, None, :2, :2]]),
+    call(aten.conv_transpose3d.input, lambda v: [v.z[None], v.z[None, None, :2, :2, :2]]),
     # Moves
+    call(aten.as_strided.default, lambda v: [v.z, [2, 3], [1, 7]]),
+    call(aten.as_strided_scatter.default, lambda v: [v.z, v.z[1, 1], [6], [7], 2]),
+    call(aten.channel_shuffle.default, lambda v: [v.z.mT, 2]),
+    call(aten.embedding.default, lambda v: [v.z[0], v.index]),
+    call(aten.im2col.default, lambda v: [v.z[None], [2, 2], [1, 1], [0, 1], [1, 2]]),
+    call(aten.index_add.default, lambda v: [v.z, 0, v.index, v.z], alpha=2j),
+    call(aten.index_copy.default, lambda v: [v.z, 1, v.index[1:], v.z[:, :3]]),
+    call(aten.index_fill.int_Scalar, lambda v: [v.z, 1, v.index, 2j]),
+    call(aten.masked_scatter.default, lambda v: [v.z, v.x > 0, v.z * 2]),
+    call(aten.masked_select.default, lambda v: [v.z, v.x[0] > 0]),
+    call(aten.narrow_copy.default, lambda v: [v.z, 1, 2, 2]),
+    call(aten.pixel_shuffle.default, lambda v: [v.z[None], 2]),
+    call(aten.pixel_unshuffle.default, lambda v: [v.z[None, :, :4], 2]),
+    call(aten.put.default, lambda v: [v.z, v.index[1:], v.z[0, 0, :3]]),
+    call(aten.scatter.value, lambda v: [v.z, 0, rows(v), 1 - 2j]),
+    call(aten.scatter_add.default, lambda v: [v.z, 0, rows(v), v.z]),
+    call(aten.take.default, lambda v: [v.z, v.index - 1]),
     call(aten.cat.default, lambda v: [[v.z, v.wild[:, :0], (v.x * 2).long()], -2]),
     call(aten.stack.default, lambda v: [[v.wild, v.z], -1]),
     call(aten.diag_embed.default, lambda v: [spiked(v)[0], -1]),
@@ -161,13 +201,7 @@ COMPLEX_CALLS = [
 COMPLEX_CASES = {
     f"{number} {op}": lambda v, op=op, arguments=arguments, options=options: op(*arguments(v), **options)
     for number, (op, arguments, options) in enumerate(COMPLEX_CALLS)
-    if op is not aten.diagonal_scatter.default  # the exporter fails on it, also for real tensors
 }
-
-
-def as_pair(value):
-    is_complex = isinstance(value, torch.Tensor) and value.is_complex()
-    return Pair(value.resolve_conj().real, value.resolve_conj().imag) if is_complex else value
 
 
 def test_complex_rules_by_themselves():
@@ -184,7 +218,9 @@ def test_complex_rules_by_themselves():
 
 def test_every_complex_rule_has_a_case():
     tested = {key for op, _, _ in COMPLEX_CALLS for key in (op, op.overloadpacket)}
-    assert set(_complex_rules.COMPLEX_RULES) - tested == set()
+    random = ["normal_functional", "rand", "rand_like", "randn", "randn_like", "uniform"]
+    elsewhere = {getattr(aten, name) for name in [*FUNCTIONS, *random]}  # in test_complex_functions.py
+    assert set(_complex_rules.COMPLEX_RULES) - tested - elsewhere == set()
 
 
 @pytest.mark.thorough

@@ -179,10 +179,12 @@ def test_phase_of_a_real_bin_is_not_flipped_by_rounding(onnx_path):
 def test_unsupported_operation_is_named_with_its_line(onnx_path):
     class Model(nn.Module):
         def forward(self, z):
-            return torch.cumprod(z, 0)
+            return torch.logcumsumexp(z, 0)
 
     line = Model.forward.__code__.co_firstlineno + 1
-    with pytest.raises(InputError, match=rf"cumprod at .*test_transforms.py:{line}: it does not export for complex"):
+    with pytest.raises(
+        InputError, match=rf"logcumsumexp at .*test_transforms.py:{line}: it does not export for complex"
+    ):
         export(Model(), (torch.randn(3, dtype=torch.complex64),), onnx_path)
 
 

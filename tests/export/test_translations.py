@@ -168,13 +168,8 @@ def test_constant_folder_computes_the_same(onnx_path):
 REFUSED = [
     (lambda x: x.mT.as_strided((2, 3), (1, 2)), "transposed"),
     (lambda x: x[1:].as_strided((2, 3), (1, 2), 0), "sliced"),
-    (lambda x: functional.avg_pool2d(x, 2, divisor_override=1), "divisor_override=1"),
-    (lambda x: functional.avg_pool3d(x[None], 2, divisor_override=1), "divisor_override=1"),
-    (lambda x: functional.cross_entropy(x[0], x[0].argmax(1), label_smoothing=0.1), "label_smoothing=0.1"),
+    (lambda x: aten.as_strided_scatter(x.mT, x[0, 0], [6], [2]), "transposed"),
     (lambda x: x[x[..., 0] > 0, torch.tensor([1])], "mask beside other"),
-    (lambda x: x[0].multinomial(2), "replacement=False"),
-    (lambda x: x.scatter_reduce(0, x.long(), x, "mean"), "reduce='mean'"),
-    (torch.special.erfcx, "no correct digit"),
     (lambda x: aten.upsample_linear1d(x, [10], False, 1.7), "scales=1.7"),
     (lambda x: functional.interpolate(x, scale_factor=2.1), "scale_factor=2.1 on a size of 6"),
     (lambda x: functional.interpolate(x[None], scale_factor=1.1), "scale_factor=1.1"),
@@ -201,9 +196,11 @@ def test_each_refusal_names_its_cause():
 def test_refusal_names_the_line(onnx_path):
     class Model(nn.Module):
         def forward(self, x):
-            return functional.avg_pool2d(x, 2, divisor_override=1)
+            return functional.avg_pool2d(x, 2, ceil_mode=True, divisor_override=1)
 
-    with pytest.raises(InputError, match=r"avg_pool2d at .*test_translations.py:\d+: .* divisor_override=1"):
+    with pytest.raises(
+        InputError, match=r"avg_pool2d at .*test_translations.py:\d+: .* divisor_override and ceil_mode"
+    ):
         export(Model(), (torch.ones(1, 4, 4),), onnx_path)
 
 
