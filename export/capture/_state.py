@@ -7,6 +7,7 @@ from numbers import Number
 from types import ModuleType
 from typing import Any
 
+import torch
 from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
 
@@ -118,3 +119,16 @@ def _identity(node: fx.Node, program: ExportedProgram, held: Collection[int]) ->
     if isinstance(constant, Tensor) and constant.data_ptr() not in held:
         return repr((constant.dtype, constant.tolist()))
     return node.name
+
+
+def limits_norms(new_value: fx.Node) -> bool:
+    """Whether a weight is changed, and read, only by an `Embedding` with `max_norm`. That leaves no state."""
+    aten = torch.ops.aten
+    if new_value.target is not aten.embedding_renorm.default:
+        return False
+    weight, indices = new_value.all_input_nodes
+    while weight.target is aten.detach.default and len(weight.users) == 1:
+        (weight,) = weight.all_input_nodes
+    readers = [user for user in new_value.users if user.op != "output"]
+    looks_up_those_rows = all(user.target is aten.embedding.default and user.args[1] is indices for user in readers)
+    return weight.op == "placeholder" and len(weight.users) == 1 and looks_up_those_rows

@@ -14,7 +14,7 @@ from blockwave.export.capture._captured import Captured, touches_complex, user_o
 from blockwave.export.capture._hidden_branches import HiddenBranchesMode
 from blockwave.export.capture._interception import SpectralMode
 from blockwave.export.capture._size_mode import SizeMode
-from blockwave.export.capture._state import Attributes, calls_agree, state_error
+from blockwave.export.capture._state import Attributes, calls_agree, limits_norms, state_error
 from blockwave.export.capture.size_code import traced_with_symbolic_sizes
 from blockwave.export.capture.values import ValueReads
 from blockwave.export.diagnosis import describe_node
@@ -87,8 +87,8 @@ def capture(
 
     for node in graph.find_nodes(op="call_function", target=WITH_EFFECTS):
         raise InputError(f"{describe_node(node, node.args[1])} does not export")
-    for spec in signature.output_specs:
-        if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION):
+    for spec, result in zip(signature.output_specs, graph.output_node().args[0], strict=True):
+        if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION) and not limits_norms(result):
             raise state_error(_unwrapped(spec.target))
     if changed:
         _refuse_state_in_attributes(model, run, examples, changed)

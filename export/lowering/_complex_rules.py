@@ -128,6 +128,11 @@ def _addmm(op: Any, x: Any, first: Any, second: Any, beta: Any = 1, alpha: Any =
     return product if beta == 0 else Pair.of(x) * Pair.of(beta) + product
 
 
+def _bilinear(op: Any, x: Any, y: Any, weight: Any, bias: Any = None) -> Pair:
+    halfway = _product(functools.partial(torch.einsum, "...i,oij->...oj"), x, weight)
+    return _product(functools.partial(torch.einsum, "...oj,...j->...o"), halfway, y) + Pair.of(bias)
+
+
 def _convolution(op: Any, x: Any, weight: Any, bias: Any = None, **options: Any) -> Pair:
     result = _product(lambda signal, kernel: op(signal, kernel, None, **options), x, weight)
     return result + Pair.of(bias).map(lambda part: part.reshape(-1, *[1] * (len(weight.shape) - 2)))
@@ -242,6 +247,7 @@ _BY_NAME: dict[str, Rule] = {
     "isnan": _unary(lambda z: torch.logical_or(*(part.isnan() for part in z.tensors()))),
     "isinf": _unary(lambda z: torch.logical_or(*(part.isinf() for part in z.tensors()))),
     "linear": _linear,
+    "bilinear": _bilinear,
     "linalg_vector_norm": _norm,
 }
 

@@ -11,14 +11,19 @@ from torch.nn import functional
 from blockwave.errors import InputError
 
 
+def _for_each_axis(sizes: Sequence[int], rank: int) -> list[int]:
+    return list(sizes) * (rank if len(sizes) == 1 else 1)
+
+
 def _average_pool(rank: int) -> Callable[..., Tensor]:
     def rule(op: Any, x: Tensor, kernel: Sequence[int], divisor_override: int | None = None, **options: Any) -> Any:
+        kernel = _for_each_axis(kernel, rank)
+        options |= {name: _for_each_axis(options[name], rank) for name in ("stride", "padding") if name in options}
         if divisor_override is None:
             return op(x, kernel, **options)
         if options.get("ceil_mode"):
             raise InputError("it does not export with both divisor_override and ceil_mode; pad the input instead")
-        taps = math.prod(kernel) if len(kernel) == rank else kernel[0] ** rank
-        return op(x, kernel, **options | {"count_include_pad": True}) * (taps / divisor_override)
+        return op(x, kernel, **options | {"count_include_pad": True}) * (math.prod(kernel) / divisor_override)
 
     return rule
 

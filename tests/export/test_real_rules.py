@@ -153,3 +153,18 @@ def test_an_operation_with_no_onnx_form_is_named_with_its_line(onnx_path):
     line = Model.forward.__code__.co_firstlineno + 1
     with pytest.raises(InputError, match=rf"^cannot export Model: digamma at test_real_rules.py:{line}: [^\n]*$"):
         export(Model(), (torch.rand(3),), onnx_path)
+
+
+@pytest.mark.thorough
+def test_embedding_with_max_norm_is_no_state_unless_its_weight_is_shared(onnx_path):
+    class Tied(torch.nn.Embedding):
+        def forward(self, tokens):
+            return super().forward(tokens) @ self.weight.T
+
+    model, tokens = torch.nn.Embedding(5, 30, max_norm=1.0), torch.tensor([4, 0, 4])
+    export(model, (tokens,), onnx_path)
+    np.testing.assert_allclose(
+        load(onnx_path, "cpu").run(tokens - tokens // 4)[0], model(tokens - tokens // 4).detach(), 1e-5
+    )
+    with pytest.raises(InputError, match="changes its own 'weight'"):
+        export(Tied(5, 30, max_norm=1.0), (tokens,), onnx_path)

@@ -92,6 +92,7 @@ COMPLEX_CALLS = [
     call(aten.var_mean.correction, lambda v: [v.z + 9, [1]], keepdim=True),
     call(aten.std_mean.correction, lambda v: [v.z + 9]),
     call(aten.linalg_vector_norm.default, lambda v: [v.z, 3, [0, 2], True], **COMPLEX),
+    call(aten.bilinear.default, lambda v: [v.z[0, :, :5], v.z[1], v.z, v.z[:, 0, 0]]),
     call(aten.addmv.default, lambda v: [v.z[0, :, 0], v.z[0], v.z[1, 1]], alpha=1j),
     call(aten.addbmm.default, lambda v: [v.z[0, :, :5], v.z, v.z.mT]),
     call(aten.baddbmm.default, lambda v: [v.z[0, :, :5], v.z, v.z.mT], beta=2),
