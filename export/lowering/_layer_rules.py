@@ -1,5 +1,6 @@
 """Pooling, attention and losses, with the ranks and options that PyTorch's exporter lacks or ignores."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,17 +16,36 @@ def _for_each_axis(sizes: Sequence[int], rank: int) -> list[int]:
     return list(sizes) * (rank if len(sizes) == 1 else 1)
 
 
-def _average_pool(rank: int) -> Callable[..., Tensor]:
-    def rule(op: Any, x: Tensor, kernel: Sequence[int], divisor_override: int | None = None, **options: Any) -> Any:
-        kernel = _for_each_axis(kernel, rank)
-        options |= {name: _for_each_axis(options[name], rank) for name in ("stride", "padding") if name in options}
-        if divisor_override is None:
-            return op(x, kernel, **options)
-        if options.get("ceil_mode"):
-            raise InputError("it does not export with both divisor_override and ceil_mode; pad the input instead")
-        return op(x, kernel, **options | {"count_include_pad": True}) * (math.prod(kernel) / divisor_override)
+def _pool(rank: int, op: Any, x: Tensor, kernel: Sequence[int], **options: Any) -> Any:
+    """With `ceil_mode`, PyTorch drops a last window that starts in the padding, but ONNX's shape rule counts it."""
+    kernel = _for_each_axis(kernel, rank)
+    defaults = {"stride": kernel, "padding": [0]} | ({"dilation": [1]} if "dilation" in options else {})
+    sizes = {name: _for_each_axis(options.get(name) or default, rank) for name, default in defaults.items()}
+    reaches = [(taps - 1) * step + 1 for taps, step in zip(kernel, sizes.get("dilation", [1] * rank), strict=True)]
+    drops = [
+        options.get("ceil_mode") and isinstance(n, int) and math.ceil((n + 2 * pad - reach) / step) * step >= n + pad
+        for n, reach, step, pad in zip(x.shape[-rank:], reaches, sizes["stride"], sizes["padding"], strict=True)
+    ]
+    if not any(drops):
+        return op(x, kernel, **options | sizes)
+    for axis in range(rank):  # one at a time, as only some may do without ceil_mode
+        own = {
+            name: [size if other == axis else int(name != "padding") for other, size in enumerate(each)]
+            for name, each in (sizes | {"kernel_size": kernel}).items()
+        }
+        x = op(x, **options | own | {"ceil_mode": not drops[axis]})
+    return x
 
-    return rule
+
+def _average_pool(
+    rank: int, op: Any, x: Tensor, kernel: Sequence[int], divisor_override: int | None = None, **options: Any
+) -> Any:
+    if divisor_override is None:
+        return _pool(rank, op, x, kernel, **options)
+    if options.get("ceil_mode"):
+        raise InputError("it does not export with both divisor_override and ceil_mode; pad the input instead")
+    means = _pool(rank, op, x, kernel, **options | {"count_include_pad": True})
+    return means * (math.prod(_for_each_axis(kernel, rank)) / divisor_override)
 
 
 def _adaptive_average_3d(op: Any, x: Tensor, sizes: Sequence[int]) -> Tensor:
@@ -74,8 +94,8 @@ def _cross_entropy(
 # By the name of the operation.
 LAYER_RULES: dict[str, Callable[..., Any]] = {
     "adaptive_avg_pool3d": _adaptive_average_3d,
-    "avg_pool2d": _average_pool(2),
-    "avg_pool3d": _average_pool(3),
+    **{f"avg_pool{rank}d": functools.partial(_average_pool, rank) for rank in (1, 2, 3)},
+    **{f"max_pool{rank}d": functools.partial(_pool, rank) for rank in (1, 2, 3)},
     "cross_entropy_loss": _cross_entropy,
     "scaled_dot_product_attention": _attention,
 }

@@ -51,6 +51,7 @@ def low_pass(v):
 
 def test_everyday_spellings(onnx_path):
     cases = {
+        "low pass": low_pass,
         "zero": lambda v: (v.z * 0j, v.x * 0j, (v.x * 0j).exp()),
         "tanh": lambda v: v.z.tanh().prod(1),
         "diagonal": lambda v: v.z[0].clone().fill_diagonal_(2j),

@@ -79,6 +79,11 @@ CALLS = [
     # Layers
     call(aten.adaptive_avg_pool3d.default, lambda v: [v.image, [2, 3, 4]]),
     call(aten.avg_pool2d.default, lambda v: [v.image, [3], [2], [1], False, False, 2]),
+    call(aten.avg_pool1d.default, lambda v: [v.image[0, ..., :9], [2], [2], [1], True, False]),
+    call(aten.avg_pool2d.default, lambda v: [v.image, [2, 3], [2], [1], True]),
+    call(aten.max_pool1d.default, lambda v: [v.x, [2]], dilation=[2]),
+    call(aten.max_pool2d.default, lambda v: [v.image, [2, 3], [2], [1], [1], True]),
+    call(aten.max_pool3d.default, lambda v: [v.image, [1, 2, 1], [2, 2, 4]], ceil_mode=True),
     call(aten.avg_pool3d.default, lambda v: [v.image, [1, 2, 3]], divisor_override=1),
     call(aten.scaled_dot_product_attention.default, lambda v: [v.x, v.x, v.x + 2, v.x[0, :, :5] > -1]),
     call(aten.cross_entropy_loss.default, lambda v: [v.x, labels(v), v.image[0, 0, 0, :5], 1, 2, 0.2]),
