@@ -14,7 +14,9 @@ from blockwave.backend_names import BACKENDS
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 FILE = click.Path(dir_okay=False, path_type=Path)
-MODEL_HELP = "MODEL is module:factory, file.py:factory, a .pt2 file, or a bundled name: restore or csnet."
+MODEL_HELP = (
+    "MODEL is module:factory, file.py:factory, a .pt2 or TorchScript file, or a bundled name: restore or csnet."
+)
 
 
 @dataclass(frozen=True)

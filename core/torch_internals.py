@@ -83,6 +83,9 @@ WITH_EFFECTS = torch.ops.higher_order.with_effects
 # Functions of a symbolic float.
 SIZE_COS, SIZE_LOG2, SIZE_SIN = (getattr(torch, f"_sym_{name}") for name in ("cos", "log2", "sin"))
 
+# `assert`, as a function.
+TRACEABLE_ASSERT: Callable[[Any, str], None] = torch._assert
+
 # These log whole graphs when a trace fails.
 TRACER_LOGGERS = ("torch.onnx", "torch.export", "torch._export", "torch.fx", "torch._subclasses")
 
@@ -104,6 +107,15 @@ def named_arguments(node: fx.Node) -> dict[str, Any]:
 def keyword_names(program: ExportedProgram) -> list[str]:
     """The arguments that the program was given by keyword when it was exported."""
     return list(program.call_spec.in_spec.child(1).context)
+
+
+def schema_types(operator: Any) -> list[str]:
+    """Each parameter's type, such as "ScalarType", whether or not it is optional."""
+    return [str(p.real_type).removeprefix("Optional[").removesuffix("]") for p in operator._schema.arguments]
+
+
+def has_forward_hooks(module: torch.nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks)
 
 
 def written_operands(node: fx.Node) -> list[fx.Node]:

@@ -3,7 +3,7 @@
 import functools
 import logging
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -30,11 +30,12 @@ from blockwave.export.naming import input_names, output_names
 from blockwave.export.onnx_passes import Names, clean_up, replace_fourier_convs, swap_large_convs
 from blockwave.export.shapes import AxisRequest, GuardLog, Limits, requested_axes, resized
 from blockwave.export.storing import FileForm
+from blockwave.export.torchscript import as_python, class_name
 from blockwave.files import StrPath
 from blockwave.graph import standard_opset, write_model
 from blockwave.graph.editing import add_size_checks
 from blockwave.signature import largest_sizes, read_signature, usual_sizes, write_metadata
-from blockwave.torch_calls import ModelCall, evaluating
+from blockwave.torch_calls import ModelCall, evaluating, forward_signature
 
 _LOG = logging.getLogger("blockwave.export")
 
@@ -48,6 +49,7 @@ def export(
     dtype: torch.dtype | str | None = None,
     portable: bool = False,
     *,
+    kwargs: Mapping[str, Any] | None = None,
     keep_convs: bool = False,
     native: str | None = None,
 ) -> None:
@@ -61,6 +63,7 @@ def export(
         dynamic_shapes: As in `torch.export.export`. A string also names an axis.
         dtype: float32, float16 or bfloat16. It casts floating-point weights and inputs, as `model.to(dtype)` would.
         portable: Write only standard nodes and no functions, for runtimes that cannot load blockwave's code.
+        kwargs: Example arguments by keyword. Their tensors become inputs too, after those of `args`.
         keep_convs: Leave ordinary convolutions as they are. By default, one that is clearly faster by FFT becomes one,
             and one with a Fourier basis becomes a short-time Fourier transform or its inverse.
         native: "cpu", "cuda" or "tensorrt". Write the Fourier transforms as that back end's native nodes, for a program
@@ -77,15 +80,17 @@ def export(
             message names the operation or the model's line.
         BlockwaveError: If the file cannot be written.
     """
-    precision, call, guards = parse_dtype(dtype), ModelCall(args), GuardLog()
+    precision, guards = parse_dtype(dtype), GuardLog()
+    call = ModelCall(args, kwargs, list(forward_signature(model).parameters))
     form = FileForm(portable, native)
-    context = f"cannot export {type(model).__name__}"
+    context = f"cannot export {class_name(model)}"
     with evaluating(model), torch.no_grad(), guards.recording() if dynamic_shapes else nullcontext():
-        with running_user_code(context):
+        with running_user_code(context), as_python(model) as traceable:
             inputs = input_names(model, call)
             requests = requested_axes(dynamic_shapes, model, call, inputs)
             dynamic_axes = [(request.input, request.axis) for request in requests]
-            cast, examples = CastModel.of(model, precision), [cast_tensor(tensor, precision) for tensor in call.tensors]
+            cast = CastModel.of(traceable, precision)
+            examples = [cast_tensor(tensor, precision) for tensor in call.tensors]
             trace_at = functools.partial(
                 capture,
                 cast.model,

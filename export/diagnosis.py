@@ -94,6 +94,9 @@ def transforming_graph(context: str) -> Iterator[None]:
 def _reason(error: BaseException) -> str:
     if isinstance(error, GuardOnDataDependentSymNode):
         return SIZE_FROM_VALUES
+    # The first line of an error in a branch of torch.cond says only what kind it is.
+    if explanation := re.search(r"^ *Explanation: (?:.*: got \w+\(.(.*).\)|(.*))$", str(error), re.MULTILINE):
+        return explanation[1] or explanation[2]
     return "this assertion fails" if isinstance(error, AssertionError) and not error.args else summarize(error)
 
 

@@ -1,36 +1,31 @@
 """Names for the file's inputs and outputs, from `forward`'s parameters and the result's keys."""
 
-import inspect
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from torch import nn
 
 from blockwave.errors import InputError
-from blockwave.torch_calls import ModelCall
+from blockwave.torch_calls import ModelCall, forward_signature
 from blockwave.trees import TreePath
 
 
-def parameter_positions(model: nn.Module, call: ModelCall) -> dict[str, range]:
-    """The positions among the arguments that each parameter of `forward` takes."""
-    signature = inspect.signature(model.forward)
+def parameter_keys(model: nn.Module, call: ModelCall) -> dict[str, list[Any]]:
+    """The positions or keywords of the arguments that each parameter of `forward` takes."""
+    signature = forward_signature(model)
     try:
-        bound = signature.bind(*call.arguments)
+        bound = signature.bind(*range(len(call.arguments)), **{name: name for name in call.keywords})
     except TypeError as error:
         parameters = ", ".join(signature.parameters)
         raise InputError(f"the example arguments do not fit forward({parameters}): {error}") from None
-    positions, start = {}, 0
-    for name, value in bound.arguments.items():
-        variadic = signature.parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
-        positions[name] = range(start, start + (len(value) if variadic else 1))
-        start = positions[name].stop
-    return positions
+    return {name: list(keys) if isinstance(keys, tuple | dict) else [keys] for name, keys in bound.arguments.items()}
 
 
 def input_names(model: nn.Module, call: ModelCall) -> list[str]:
     stems = {
-        position: (name,) if len(positions) == 1 else (name, position - positions.start)
-        for name, positions in parameter_positions(model, call).items()
-        for position in positions
+        key: (key,) if isinstance(key, str) else (name,) if len(keys) == 1 else (name, key - keys[0])
+        for name, keys in parameter_keys(model, call).items()
+        for key in keys
     }
     return _distinct((*stems[first], *rest) for first, *rest in call.paths)
 

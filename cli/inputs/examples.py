@@ -2,7 +2,7 @@
 
 import inspect
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from blockwave.export.capture import cast_tensor
 from blockwave.export.diagnosis import running_user_code
 from blockwave.export.naming import input_names
 from blockwave.signature import describe_shape
-from blockwave.torch_calls import ModelCall, evaluating, to_tensor, weights_of
+from blockwave.torch_calls import Arguments, ModelCall, evaluating, forward_signature, to_tensor, weights_of
 from blockwave.torch_internals import ConvBase
 from blockwave.trees import map_leaves
 
@@ -73,12 +73,47 @@ class _Slot:
         self.index = index
 
 
-def _layout(model: nn.Module, given: Sequence[InputFile]) -> tuple[Any, ...]:
-    """The arguments of `forward`, with a slot where each file goes and defaults in the gaps."""
+def _layout(model: nn.Module, given: Sequence[InputFile]) -> Arguments:
+    """The arguments of `forward`, with a slot where each file goes."""
     slots = {id(one): _Slot(index) for index, one in enumerate(given)}
-    parameters = inspect.signature(model.forward).parameters.values()
-    if needed := [p.name for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is p.empty]:
-        raise InputError(f"forward takes {', '.join(needed)} only by keyword; wrap the model to take it by position")
+    parameters = forward_signature(model).parameters.values()
+    by_keyword = _by_keyword(parameters, given)
+    others = [one for one in given if not any(one is taken for taken in by_keyword.values())]
+    keywords = {name: slots[id(one)] for name, one in by_keyword.items()}
+    positional = _by_position(parameters, others, slots)
+    # After a gap, arguments go by keyword too, so that the model's own defaults and decorators apply.
+    if not any(parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL) for parameter in parameters):
+        pairs = list(zip(parameters, positional, strict=False))
+        count = len(list(itertools.takewhile(lambda pair: pair[1] is not pair[0].default, pairs)))
+        later = {parameter.name: value for parameter, value in pairs[count:] if value is not parameter.default}
+        return Arguments(positional[:count], later | keywords)
+    return Arguments(positional, keywords)
+
+
+def _by_keyword(parameters: Collection[inspect.Parameter], given: Sequence[InputFile]) -> dict[str, InputFile]:
+    """The files for keyword-only parameters and for `**kwargs`. A needed one with no name takes one of the last."""
+    named = {one.name: one for one in given if one.name is not None}
+    keyword_only = [p for p in parameters if p.kind is p.KEYWORD_ONLY]
+    positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    unfilled = sum(p.default is p.empty and p.name not in named for p in positional)
+    unnamed = [one for one in given if one.name is None]
+    needed = [p.name for p in keyword_only if p.default is p.empty and p.name not in named]
+    if missing := needed[len(unnamed[unfilled:]) :]:
+        raise InputError(f"no --input is given for {', '.join(missing)}")
+    files = named | dict(zip(reversed(needed), reversed(unnamed), strict=False))
+    found = {p.name: files[p.name] for p in keyword_only if p.name in files}
+    # If a needed parameter has no file, those with names of their own are the entries of its dict.
+    if any(p.kind is p.VAR_KEYWORD for p in parameters) and len(unnamed) >= unfilled:
+        if unnamed[len(needed) :] and not positional and not any(p.kind is p.VAR_POSITIONAL for p in parameters):
+            raise InputError("forward takes its arguments only by keyword, so give each as --input NAME=FILE")
+        found |= {name: one for name, one in named.items() if name not in [p.name for p in parameters]}
+    return found
+
+
+def _by_position(
+    parameters: Collection[inspect.Parameter], given: Sequence[InputFile], slots: Mapping[int, _Slot]
+) -> tuple[Any, ...]:
+    """With defaults in the gaps."""
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     names = [parameter.name for parameter in positional]
     if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters):
@@ -95,17 +130,17 @@ def _layout(model: nn.Module, given: Sequence[InputFile]) -> tuple[Any, ...]:
         if all(one.name is not None and one.name not in names for one in given):
             return ({str(one.name).removeprefix(f"{names[0]}_"): slots[id(one)] for one in given},)
         if len(names) == 1:
-            return (list(slots.values()),)
+            return ([slots[id(one)] for one in given],)
     assigned = assign_to_names(given, names)
     if missing := [p.name for p in positional if p.name not in assigned and p.default is p.empty]:
         raise InputError(f"no --input is given for {', '.join(missing)}")
     return tuple(slots[id(assigned[p.name])] if p.name in assigned else p.default for p in positional)
 
 
-def _fill(layout: tuple[Any, ...], arrays: Sequence[np.ndarray], dtype: torch.dtype) -> tuple[Any, ...]:
+def _fill(layout: Arguments, arrays: Sequence[np.ndarray], dtype: torch.dtype) -> tuple[Any, ...]:
     tensors = [cast_tensor(to_tensor(array), dtype) for array in arrays]
-    arguments: tuple[Any, ...] = map_leaves(lambda v: tensors[v.index] if isinstance(v, _Slot) else v, layout)
-    return arguments
+    parts = tuple(layout), layout.keywords
+    return Arguments(*map_leaves(lambda leaf: tensors[leaf.index] if isinstance(leaf, _Slot) else leaf, parts))
 
 
 def _runs_batched(model: nn.Module, arguments: tuple[Any, ...]) -> bool:
@@ -141,4 +176,5 @@ def dynamic_shapes(model: nn.Module, arguments: tuple[Any, ...], axes: Sequence[
         for name in names:
             specs[name][wanted.axis % ranks[name]] = Dim.DYNAMIC(min=wanted.minimum, max=wanted.maximum)
     remaining = iter(specs.values())
-    return map_leaves(lambda leaf: next(remaining) if isinstance(leaf, torch.Tensor) else None, call.arguments)
+    every_argument = tuple(call.by_key.values())
+    return map_leaves(lambda leaf: next(remaining) if isinstance(leaf, torch.Tensor) else None, every_argument)

@@ -49,7 +49,7 @@ def save_for_polygraphy(
     from polygraphy.comparator import RunResults
     from polygraphy.json import to_json
 
-    call = ModelCall(args)
+    call = ModelCall(args, order=[spec.name for spec in session.inputs])
     given = list(map(as_input, call.tensors, session.inputs))
     with explained("the PyTorch model fails on the given inputs"):
         expected = TorchReference(model, call).run(given)

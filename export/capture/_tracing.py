@@ -11,6 +11,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from blockwave.errors import InputError
 from blockwave.export.capture._captured import Captured, touches_complex, user_outputs
+from blockwave.export.capture._conditionals import spectral_conditionals
 from blockwave.export.capture._hidden_branches import HiddenBranchesMode
 from blockwave.export.capture._interception import SpectralMode
 from blockwave.export.capture._size_mode import SizeMode
@@ -66,7 +67,7 @@ def capture(
     reads = ValueReads(model, examples)
 
     def run(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
-        with (branches := HiddenBranchesMode()), SpectralMode(precision) as mode, SizeMode():
+        with spectral_conditionals(), (branches := HiddenBranchesMode()), SpectralMode(precision) as mode, SizeMode():
             outputs = make_call(lambda: call.run(model, tensors), tensors)
         paths[:] = outputs
         return [mode.narrowed(branches.settled(output)) for output in outputs.values()]

@@ -18,10 +18,11 @@ from blockwave.export.diagnosis import running_user_code
 from blockwave.export.loading._arguments import parse_argument
 from blockwave.export.loading._checkpoints import load_weights
 from blockwave.export.loading._programs import open_program
+from blockwave.export.loading._scripts import is_script, open_script
 from blockwave.models import CSNet
 from blockwave.models.restore import trained_restore
 
-_FORMS = "module:factory, file.py:factory, a .pt2 file, restore or csnet"
+_FORMS = "module:factory, file.py:factory, a .pt2 or TorchScript file, restore or csnet"
 
 
 def load_model(
@@ -34,7 +35,8 @@ def load_model(
     """The factory gets `arguments` as they are, and `argument_texts` as a command line means them."""
     if weights_key is not None and weights is None:
         raise InputError("--weights-key needs --weights")
-    has_no_factory = name.lower().endswith(".pt2") or (weights is not None and weights.suffix.lower() == ".mat")
+    opener = open_program if name.lower().endswith(".pt2") else open_script if is_script(Path(name)) else None
+    has_no_factory = opener is not None or (weights is not None and weights.suffix.lower() == ".mat")
     if has_no_factory and (arguments or argument_texts):
         raise InputError(f"{name} is not made by a factory here, so it takes no --arg")
     if name == "csnet" and weights is None:
@@ -44,8 +46,7 @@ def load_model(
     # Seeded, so that separate commands make the same model even where weights are left random.
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        is_program = name.lower().endswith(".pt2")
-        model = open_program(Path(name)) if is_program else _construct(name, arguments, argument_texts)
+        model = opener(Path(name)) if opener else _construct(name, arguments, argument_texts)
     if weights is not None:
         load_weights(model, weights, weights_key)
     return model

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.export import Dim
 
 from blockwave.errors import InputError
-from blockwave.export.naming import parameter_positions
-from blockwave.torch_calls import ModelCall
+from blockwave.export.naming import parameter_keys
+from blockwave.torch_calls import ModelCall, forward_signature
 from blockwave.trees import children
 
 
@@ -45,37 +45,41 @@ class AxisRequest:
 
 def requested_axes(dynamic_shapes: Any, model: nn.Module, call: ModelCall, names: Sequence[str]) -> list[AxisRequest]:
     if hasattr(dynamic_shapes, "dynamic_shapes"):  # a ShapesCollection, or AdditionalInputs
-        dynamic_shapes = dynamic_shapes.dynamic_shapes(model, call.arguments)
+        dynamic_shapes = dynamic_shapes.dynamic_shapes(model, call.arguments, call.keywords)
     if dynamic_shapes is None:
         return []
     per_argument = _per_argument(dynamic_shapes, model, call)
     requests = []
     for index, (path, tensor) in enumerate(zip(call.paths, call.tensors, strict=True)):
-        spec = _follow(per_argument, call.arguments, path, names[index])
+        spec = _follow(per_argument, call.by_key, path, names[index])
         for axis, dim in _per_axis(spec, tensor.ndim, names[index]).items():
             if request := _request(dim, index, names[index], axis, tensor.shape[axis]):
                 requests.append(request)
     return requests
 
 
-def _per_argument(spec: Any, model: nn.Module, call: ModelCall) -> list[Any]:
-    parameters = inspect.signature(model.forward).parameters
-    positions = parameter_positions(model, call)
+def _per_argument(spec: Any, model: nn.Module, call: ModelCall) -> dict[Any, Any]:
+    """By position or keyword. Those that a starred parameter takes may have an entry each, or one for them all."""
+    parameters, taken = forward_signature(model).parameters, parameter_keys(model, call)
     if isinstance(spec, tuple | list):
-        if len(spec) == len(call.arguments) != len(positions):
-            return list(spec)
-        if len(spec) != len(positions):
-            raise InputError(f"dynamic_shapes has {len(spec)} entries, but there are {len(positions)} arguments")
-        spec = dict(zip(positions, spec, strict=True))
-    if not isinstance(spec, Mapping) or not set(spec) <= set(positions):
-        raise InputError(f"dynamic_shapes must be a tuple, or a dict with keys among {list(positions)}")
-    entries: list[Any] = []
-    for name, taken in positions.items():
-        entry = spec.get(name)
-        variadic = parameters[name].kind is inspect.Parameter.VAR_POSITIONAL
-        spread = variadic and isinstance(entry, tuple | list) and len(entry) == len(taken)
-        entries += entry if spread else [entry] * len(taken)  # type: ignore[arg-type]
-    return entries
+        is_flat = len(spec) == len(call.by_key) != len(taken)
+        if not is_flat and len(spec) != len(taken):
+            raise InputError(f"dynamic_shapes has {len(spec)} entries, but there are {len(taken)} arguments")
+        if is_flat:
+            return dict(zip(call.by_key, spec, strict=True))
+        spec = dict(zip(taken, spec, strict=True))
+    if not isinstance(spec, Mapping) or not set(spec) <= {*taken, *call.keywords}:
+        raise InputError(f"dynamic_shapes must be a tuple, or a dict with keys among {[*{**taken, **call.keywords}]}")
+    entries = {}
+    for name, keys in taken.items():
+        entry, kind = spec.get(name), parameters[name].kind
+        if kind is inspect.Parameter.VAR_POSITIONAL and isinstance(entry, tuple | list) and len(entry) == len(keys):
+            entries |= dict(zip(keys, entry, strict=True))
+        elif kind is inspect.Parameter.VAR_KEYWORD and isinstance(entry, Mapping) and set(entry) <= set(keys):
+            entries |= entry
+        else:
+            entries |= dict.fromkeys(keys, entry)
+    return entries | {name: spec[name] for name in call.keywords if name in spec}
 
 
 def _follow(spec: Any, value: Any, path: Sequence[Any], name: str) -> Any:

@@ -39,7 +39,9 @@ class _ModuleReference(TorchReference):
             counts[name] += 1
 
         hooks = [
-            module.register_forward_hook(functools.partial(record, name)) for name, module in model.named_modules()
+            module.register_forward_hook(functools.partial(record, name))
+            for name, module in model.named_modules()
+            if not isinstance(module, torch.jit.ScriptModule)  # it takes no hooks
         ]
         try:
             super().results_of(model, tensors)

@@ -1,5 +1,6 @@
 """Checks an exported model against the PyTorch model that it came from."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from blockwave.runtime.validation._locate import locate
 from blockwave.runtime.validation._report import Report
 from blockwave.runtime.validation._torch_reference import TorchReference
 from blockwave.runtime.validation._validation import Validation, precision_for
-from blockwave.torch_calls import ModelCall
+from blockwave.torch_calls import ModelCall, forward_signature
 
 if TYPE_CHECKING:
     import torch
@@ -23,6 +24,7 @@ def validate(
     exported: StrPath | Session,
     args: Any,
     *,
+    kwargs: Mapping[str, Any] | None = None,
     tolerance: float | None = None,
     picture: StrPath | None = None,
 ) -> Report:
@@ -32,6 +34,7 @@ def validate(
         model: The PyTorch model. It runs in evaluation mode.
         exported: An ONNX file, an engine, or a session from `load`.
         args: Arguments of `forward`, as for `export`. Real data makes the best test.
+        kwargs: Arguments by keyword, as for `export`, in any order.
         tolerance: The relative error allowed on `args`. By default, each element is allowed what rounding explains.
         picture: A PNG file to write if an image or a waveform differs, which shows where.
 
@@ -43,7 +46,7 @@ def validate(
         UnavailableError: If this machine cannot run the file, such as an engine where there is no GPU.
     """
     session = exported if isinstance(exported, Session) else load(exported)
-    call = ModelCall(args)
+    call = ModelCall(args, kwargs, [*(spec.name for spec in session.inputs), *forward_signature(model).parameters])
     if len(call.tensors) != len(session.inputs):
         raise InputError(f"the exported model takes {len(session.inputs)} tensors, but {len(call.tensors)} were given")
     reference = TorchReference(model, call)

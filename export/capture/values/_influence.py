@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from types import CodeType, FrameType
 from typing import Any
 
+from blockwave.export.capture.size_code import size_aware
 from blockwave.export.capture.values._bytecode import EXIT, Flow, flow_of
 from blockwave.export.capture.values._operands import FILLER, UNKNOWN, Operand
 
@@ -169,6 +170,8 @@ class _Walk:
             return state
         if name in ("CALL", "CALL_KW", "CALL_FUNCTION_EX"):
             count, function, arguments, keywords = self._call_at(state)
+            if function.value is size_aware and arguments:  # recompiled code calls `size_aware(int)(...)`
+                return state.replacing(count, arguments[0])
             is_affected = state.is_chosen or any(operand.affected for operand in state.top(count))
             result = self._called(state, function, arguments, keywords) if is_affected else Operand()
             return result and state.replacing(count, result)

@@ -36,6 +36,8 @@ class Operand:
         return type(self.value) is MethodType
 
     def attribute(self, name: str) -> "Operand":
+        if name == "__call__" and isinstance(self.value, FunctionType):
+            return self
         found = UNKNOWN if self.value is UNKNOWN else inspect.getattr_static(self.value, name, UNKNOWN)
         if isinstance(found, staticmethod):
             found = found.__func__

@@ -68,6 +68,8 @@ class _Reader:
 
     def read(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """A number that is not answered stays symbolic, which serves for as long as Python need not know it."""
+        if not isinstance(args[0], Tensor):  # TorchScript's constants come as the numbers that they wrap
+            return args[0]
         nodes = {id(arg): self._trace.node_of(arg) for arg in args if isinstance(arg, Tensor)}
         if any(isinstance(arg, Tensor) and self._trace.is_stand_in(arg) and not nodes[id(arg)] for arg in args):
             return NotImplemented
