@@ -114,6 +114,11 @@ def schema_types(operator: Any) -> list[str]:
     return [str(p.real_type).removeprefix("Optional[").removesuffix("]") for p in operator._schema.arguments]
 
 
+def count_of_changes(tensor: torch.Tensor) -> int:
+    """How often it, or a view of it, has been changed in place."""
+    return tensor._version
+
+
 def has_forward_hooks(module: torch.nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks)
 
@@ -149,8 +154,9 @@ class LiveTrace:
 
     def node_of(self, value: Any) -> fx.Node | None:
         """For a tensor or a symbolic number. None if the trace has not met it."""
-        slot = proxy_tensor.get_proxy_slot(value, self._tracer, None)
-        proxy: Any = slot and (slot.proxy if isinstance(value, torch.Tensor) else slot.force())
+        is_tensor = isinstance(value, torch.Tensor)
+        slot = (self._tracer.tensor_tracker if is_tensor else self._tracer.symnode_tracker).get(value)
+        proxy: Any = slot and (slot.proxy if is_tensor else slot.force())
         return proxy.node if isinstance(proxy, fx.Proxy) else None
 
     def attribute(self, node: fx.Node) -> Any:
@@ -206,6 +212,7 @@ class LiveTrace:
                 answer = read(of_real_tensor, *args, **kwargs) if self.is_recording else NotImplemented
                 return original(*args, **kwargs) if answer is NotImplemented else answer
 
+            method.__name__ = name
             return patch.object(owner, name, method)
 
         methods = [reading(torch.Tensor, name) for name in ("numpy", "tolist", "__array__", "__format__")]

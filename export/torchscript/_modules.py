@@ -64,6 +64,7 @@ def as_python(model: nn.Module) -> Iterator[nn.Module]:
 
     with ExitStack() as stack:
         stack.enter_context(patch.object(ScriptFunction, "__call__", call))
+        stack.enter_context(patch.object(ScriptFunction, "__deepcopy__", lambda function, _: function, create=True))
         for parent in [module for module in model.modules() if not isinstance(module, ScriptModule)]:
             for name, child in _children(parent):
                 if isinstance(child, ScriptModule):

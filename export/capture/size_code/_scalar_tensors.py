@@ -19,6 +19,7 @@ from blockwave.export.capture.size_code._numbers import (
     has_formula,
     in_single_precision,
 )
+from blockwave.export.capture.size_code._size_vectors import follow_vector
 
 _SPELLINGS = {
     "sub": "subtract", "mul": "multiply", "div": "divide", "truediv": "divide", "true_divide": "divide",
@@ -46,6 +47,7 @@ def follow(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], result: An
         delattr(changed, FORMULA)
     if formula:
         setattr(result, FORMULA, functools.cache(formula))
+    follow_vector(name, args, kwargs, result)
 
 
 def _formula(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> Callable[[], Any] | None:

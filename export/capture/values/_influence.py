@@ -38,11 +38,14 @@ class _UsedError(Exception):
 
 @dataclass(frozen=True)
 class _State:
-    """Until the path comes to `chosen_until`, it runs only because of the value."""
+    """Until the path comes to `chosen_until`, it runs only because of the value.
+
+    `variables` has those that the value affects, and those of which something is known.
+    """
 
     place: int
     stack: tuple[Operand, ...] = ()
-    affected_variables: frozenset[str] = frozenset()
+    variables: frozenset[tuple[str, Operand]] = frozenset()
     chosen_until: int | None = None
 
     @property
@@ -51,7 +54,7 @@ class _State:
 
     @property
     def is_affected(self) -> bool:
-        return self.is_chosen or bool(self.affected_variables) or any(operand.affected for operand in self.stack)
+        return self.is_chosen or any(operand.affected for operand in (*self.stack, *dict(self.variables).values()))
 
     def top(self, count: int) -> tuple[Operand, ...]:
         return self.stack[max(len(self.stack) - count, 0) :]
@@ -87,6 +90,9 @@ class _Walk:
         self._flow, self._globals, self._depth = flow, globals_, depth
         assigned = flow.assigned_from(start)
         self._variables = {name: value for name, value in variables.items() if name not in assigned}
+        self._functions = frozenset(
+            (name, held) for name, value in variables.items() if (held := Operand.of(value)).name
+        )
         self._results: set[Operand] = set()
 
     def after_reading(self, place: int, is_caller: bool) -> list[_State]:
@@ -123,7 +129,7 @@ class _Walk:
 
     def _state_at(self, place: int) -> _State:
         """Finds what is on the stack, by any one way from the function's start."""
-        states = {0: _State(0)}
+        states = {0: _State(0, (), self._functions)}
         waiting = [0]
         for current in waiting:
             if current == place:
@@ -133,7 +139,8 @@ class _Walk:
                 if state.place not in states:
                     # Ways meet here, and each may bring another operand.
                     is_open = state.stack and len(self._flow.predecessors[state.place]) > 1
-                    states[state.place] = state.replacing(1, Operand()) if is_open else state
+                    known = replace(state, variables=self._functions)
+                    states[state.place] = known.replacing(1, Operand()) if is_open else known
                     waiting.append(state.place)
         raise _UsedError
 
@@ -213,14 +220,13 @@ class _Walk:
         """One instruction may do two things, as STORE_FAST_LOAD_FAST does."""
         actions = [word for word in instruction.split("_") if word in ("LOAD", "STORE", "DELETE")]
         for action, name in zip(actions, names, strict=True):
-            affected = state.affected_variables
+            variables = dict(state.variables)
             if action == "LOAD":
-                state = state.replacing(0, Operand(self._variables.get(name, UNKNOWN), affected=name in affected))
+                state = state.replacing(0, variables.get(name) or Operand.of(self._variables.get(name, UNKNOWN)))
             elif action == "STORE":
-                is_affected = state.is_chosen or state.stack[-1].affected
-                state = replace(
-                    state.replacing(1), affected_variables=affected | {name} if is_affected else affected - {name}
-                )
+                variables[name] = state.replacing(1, state.stack[-1]).stack[-1]
+                kept = frozenset(item for item in variables.items() if item[1] != Operand())
+                state = replace(state.replacing(1), variables=kept)
         return state
 
     def _call_at(self, state: _State) -> tuple[int, Operand, list[Operand] | None, dict[str, Operand]]:
@@ -263,15 +269,14 @@ class _Walk:
         except TypeError:
             raise _UsedError from None
         given = {name: _as_one(value) for name, value in bound.arguments.items()}
-        bound.apply_defaults()
-        values = bound.arguments | {
-            name: UNKNOWN if one.affected and not state.is_chosen else one.value for name, one in given.items()
-        }
-        affected = frozenset(name for name, operand in given.items() if operand.affected)
-        if affected.intersection(callee.__code__.co_cellvars) and not state.is_chosen:
+        if not state.is_chosen:  # on another path, the same call may get other values
+            given = {name: Operand(affected=True) if one.affected else one for name, one in given.items()}
+        if not state.is_chosen and any(given[name].affected for name in given.keys() & callee.__code__.co_cellvars):
             raise _UsedError
-        walk = _Walk(flow_of(callee.__code__), 0, values, callee.__globals__, self._depth + 1)
-        return walk.result([_State(0, (), affected, EXIT if state.is_chosen else None)])
+        bound.apply_defaults()
+        defaults = {name: value for name, value in bound.arguments.items() if name not in given}
+        walk = _Walk(flow_of(callee.__code__), 0, defaults, callee.__globals__, self._depth + 1)
+        return walk.result([_State(0, (), frozenset(given.items()), EXIT if state.is_chosen else None)])
 
 
 def _as_one(argument: Any) -> Operand:

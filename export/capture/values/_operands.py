@@ -31,6 +31,12 @@ class Operand:
     def __post_init__(self) -> None:
         object.__setattr__(self, "identity", id(self.value.__func__ if self.is_method else self.value))
 
+    @classmethod
+    def of(cls, value: Any) -> "Operand":
+        """A function in a variable goes by its own name."""
+        is_function = inspect.isroutine(value) or type(value).__name__ == "ufunc"
+        return cls(value, getattr(value, "__name__", "") if is_function else "")
+
     @property
     def is_method(self) -> bool:
         return type(self.value) is MethodType
