@@ -398,6 +398,17 @@ def forget_input_checks(program: ExportedProgram) -> None:
     program._guards_code.clear()
 
 
+def _unguarded(layout_of: Callable[..., Any]) -> Callable[..., Any]:
+    """Strides are no part of a file, so the example's will do."""
+
+    def from_example(x: Any, *args: Any) -> Any:
+        environment = getattr(getattr(x, "fake_mode", None), "shape_env", None)
+        with environment.suppress_guards() if environment else nullcontext():
+            return layout_of(x, *args)
+
+    return from_example
+
+
 @contextmanager
 def fewer_guards() -> Iterator[None]:
     """Stops the tracer from limiting dynamic sizes for reasons that do not concern an ONNX file."""
@@ -415,6 +426,8 @@ def fewer_guards() -> Iterator[None]:
             guarded_slice = settings.patch(backed_size_oblivious=False)(fake_operators[_aten.slice.Tensor])
             stack.enter_context(patch.dict(fake_operators, {_aten.slice.Tensor: guarded_slice}))
         stack.enter_context(patch.object(torch, "_debug_has_internal_overlap", _overlaps_in_example))
+        layout_of_conv = _unguarded(library._C._conv_determine_backend_memory_format)
+        stack.enter_context(patch.object(torch._C, "_conv_determine_backend_memory_format", layout_of_conv))
         # The cache asks about strides, and the back ends about which convolution kernel would be the fastest.
         stack.enter_context(library._dynamo.config.patch(fake_tensor_cache_enabled=False))
         for backend in (library.backends.mkldnn, library.backends.cudnn):

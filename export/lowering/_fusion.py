@@ -21,7 +21,13 @@ from blockwave.export.lowering._rule_calls import apply_rule
 from blockwave.export.lowering._rules import RULES
 from blockwave.export.shapes import proven_range, replaying, slice_range
 from blockwave.ops import Form
-from blockwave.torch_internals import LAZY_CONJUGATE, PHYSICAL_CONJUGATE, UNSAFE_VIEW, statically_known_true
+from blockwave.torch_internals import (
+    LAZY_CONJUGATE,
+    PHYSICAL_CONJUGATE,
+    UNSAFE_VIEW,
+    size_formula,
+    statically_known_true,
+)
 
 aten = torch.ops.aten
 _RESHAPES = (aten.view, aten.reshape, UNSAFE_VIEW)
@@ -176,7 +182,8 @@ def _moved(node: fx.Node, value: Deferred, options: Sequence[Any], kwargs: dict[
 
 def _moved_by_operator(node: fx.Node, value: Deferred, options: Sequence[Any]) -> Deferred | None:
     """The last axis of an interleaved result must stay as it is."""
-    before, after = node.all_input_nodes[0].meta["val"].shape, node.meta["val"].shape
+    # As formulas, because these sizes belong to the capture's trace, and not to the one that is running.
+    before, after = ([*map(size_formula, part.meta["val"].shape)] for part in (node.all_input_nodes[0], node))
     axes = len(value.shape)
     if node.target is aten.slice.Tensor:
         given: Any = (*options, *(0, None, None, 1)[len(options) :])
@@ -199,12 +206,12 @@ def _moved_by_operator(node: fx.Node, value: Deferred, options: Sequence[Any]) -
     if (rank := value.batch_rank) is None:
         return None
     kept = len(before) - rank
-    if operation_of(node) in _RESHAPES and _is_same_shape(before[rank:], after[-kept:]):
+    if operation_of(node) in _RESHAPES and before[rank:] == after[-kept:]:
         return value.rebatched(lambda x: x.reshape([*options[0][:-kept], *x.shape[rank:]]))
     view: Any = node.target
     most = max(len(before), len(after))
     if view in _ONE_AXIS_VIEWS and (axis := options[0] % most) < most - kept:
-        if view is aten.select.int and statically_known_true(before[axis] == 1):
+        if view is aten.select.int and before[axis] == 1:
             view, options = aten.squeeze.dim, [axis]  # which copies nothing
         return value.rebatched(lambda x: RULES.get(view, view)(x, axis, *options[1:]))
     return None

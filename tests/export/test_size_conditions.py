@@ -125,6 +125,13 @@ def test_pytorchs_own_questions_limit_nothing(onnx_path, batch):
         assert_right(onnx_path, model, shape)
 
 
+@pytest.mark.filterwarnings("error:axis")
+def test_convolution_of_channels_last_keeps_a_batch_of_one(onnx_path):
+    model = Function(lambda x, w: functional.conv2d((x * 2).permute(0, 3, 1, 2), w), w=torch.randn(2, 3, 1, 1))
+    export(model, (torch.randn(2, 4, 5, 3),), onnx_path, ({0: "b"},))
+    assert_right(onnx_path, model, (1, 4, 5, 3))
+
+
 def test_window_that_must_fit_is_no_question_about_strides(onnx_path):
     with pytest.warns(UserWarning, match="n >= 2"):
         export(Function(lambda x: x.unfold(2, 2, 1)), (torch.randn(2, 4, 30),), onnx_path, BOTH)
