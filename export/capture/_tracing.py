@@ -139,6 +139,7 @@ def _decompose_complex(program: ExportedProgram, has_rule: Callable[[Any], objec
             return program
         tried |= lacking
         known = torch.export.default_decompositions()
+        forget_input_checks(program)
         program = program.run_decompositions({op: _if_complex(known[op]) for op in lacking if op in known})
 
 

@@ -44,10 +44,6 @@ def log(size: Any, base: Any = None) -> Any:
     return natural if base is None else natural / log(base)
 
 
-def bit_length(size: Any) -> Any:
-    return math.ceil(log2(abs(size) + 1))
-
-
 def _log10(size: Any) -> Any:
     return log2(size) * math.log10(2)
 
@@ -112,71 +108,3 @@ REPLACED_NAMES = {function.__name__ for function in (*_OF_SIZES, len, map)}
 def size_aware(function: Any) -> Any:
     """What to call in place of `function`. For arguments that are no symbolic sizes, it does just the same."""
     return _REPLACEMENTS.get(id(function), function)
-
-
-def _apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
-    numbers = [
-        value.item() if isinstance(value, np.generic | np.ndarray) and not value.ndim else value for value in operands
-    ]
-    is_plain = method == "__call__" and not options and all(isinstance(n, (int, float, *SYMBOLIC)) for n in numbers)
-    if is_plain and ufunc.__name__ in ELEMENTWISE:
-        return ELEMENTWISE[ufunc.__name__](*numbers)
-    return getattr(ufunc, method)(*map(_as_array, operands), **options)
-
-
-def _apply_function(_: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    if function in (np.round, np.around) and len(args) == 1 and not kwargs:
-        return ELEMENTWISE["round"](*args)
-    return function(*map(_as_array, args), **{name: _as_array(value) for name, value in kwargs.items()})
-
-
-def _as_array(value: Any) -> Any:
-    """NumPy's own way with a number that it does not know."""
-    return np.array(value, dtype=object) if isinstance(value, SYMBOLIC) else value
-
-
-def _astype(size: Any, dtype: Any) -> Any:
-    return size_aware(np.dtype(dtype).type)(size)
-
-
-_BITWISE_AND, _BITWISE_OR = torch.SymInt.__and__, torch.SymInt.__or__
-
-
-def _and(size: Any, mask: Any) -> Any:
-    """Neither a trace nor TensorRT can reason about bits, but the lowest few are a remainder."""
-    if _is_lowest_bits(mask):
-        return size % (mask + 1)
-    return size // -mask * -mask if isinstance(mask, int) and _is_lowest_bits(~mask) else _BITWISE_AND(size, mask)
-
-
-def _or(size: Any, mask: Any) -> Any:
-    return _and(size, ~mask) + mask if _is_lowest_bits(mask) else _BITWISE_OR(size, mask)
-
-
-def _is_lowest_bits(mask: Any) -> bool:
-    return isinstance(mask, int) and mask > 0 and (mask + 1).bit_count() == 1
-
-
-def _with_complex_numbers(kind: type) -> dict[str, Any]:
-    """No size is complex, so a result such as that of `2j * math.pi / n` is a scalar tensor."""
-
-    def method(name: str) -> Any:
-        original = getattr(kind, name)
-
-        def call(size: Any, other: Any) -> Any:
-            if isinstance(other, complex):
-                return getattr(torch.scalar_tensor(size, dtype=torch.float32), name)(other)
-            return original(size, other)
-
-        return call
-
-    return {name: method(name) for name in ("__mul__", "__rmul__", "__rtruediv__")}
-
-
-_BIT_METHODS = {"bit_length": bit_length, "__invert__": lambda size: -size - 1, "__and__": _and, "__or__": _or}
-# The methods by which a symbolic size stands in for an `int` or for one of NumPy's scalars.
-_NUMPY_METHODS = {"__array_ufunc__": _apply_ufunc, "__array_function__": _apply_function, "astype": _astype}
-METHODS: dict[type, dict[str, Any]] = {
-    torch.SymInt: _NUMPY_METHODS | _BIT_METHODS | _with_complex_numbers(torch.SymInt),
-    torch.SymFloat: _NUMPY_METHODS | _with_complex_numbers(torch.SymFloat),
-}

@@ -13,7 +13,8 @@ from unittest.mock import patch
 
 import torch
 
-from blockwave.export.capture.size_code._numbers import METHODS, REPLACED_NAMES
+from blockwave.export.capture.size_code._methods import METHODS
+from blockwave.export.capture.size_code._numbers import REPLACED_NAMES
 from blockwave.export.capture.size_code._recompiling import SIZE_AWARE_CALLS
 from blockwave.export.diagnosis import model_line
 from blockwave.export.recompiling import Recompiler, recompiling

@@ -1,0 +1,237 @@
+"""Python, NumPy and PyTorch code on a dynamic size exports for the whole range, and gives what it gives in eager mode."""
+
+import builtins
+import functools
+import importlib
+import math
+import threading
+from math import log2
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from torch import nn
+from torch.export import Dim
+from torch.nn import functional
+
+from blockwave import InputError
+from blockwave.export import export
+from blockwave.runtime import build_engine, load
+from blockwave.trees import leaves
+from tests.reference import assert_close
+from tests.support import Function, needs_tensorrt, op_types
+
+# A narrowed range is a warning.
+pytestmark = pytest.mark.filterwarnings("error:axis")
+RANGE = ({0: Dim("batch", max=4), 1: Dim("n", min=16, max=2048)},)
+SHAPES = [(1 + n % 3, n) for n in (*range(16, 36), 63, 64, 65, 90, 100, 242, 243, 244, 999, 1000, 1024, 1025, 2048)]
+
+
+def assert_same_at(shapes, model, path):
+    session = load(path)
+    for shape in shapes:
+        x = torch.randn(shape)
+        with torch.no_grad():
+            expected = [torch.as_tensor(value) for _, value in leaves(model(x))]
+        for result, wanted in zip(session.run(x), expected, strict=True):
+            assert result.shape == wanted.shape
+            if wanted.is_floating_point() or wanted.is_complex():
+                assert_close(result, wanted, 1e-5)
+            else:
+                assert np.array_equal(result, wanted), shape
+
+
+def exported(function, path, example=(2, 100), dynamic_shapes=RANGE):
+    model = Function(function)
+    export(model, (torch.randn(example),), path, dynamic_shapes)
+    return model
+
+
+def whole_numbers(x):
+    n = x.shape[1]
+    return [
+        int(math.ceil(n / 10)) * len(x),  # noqa: RUF046
+        int(float(n) / 3) + math.floor(-n / 7),
+        round(n / 4) + round(n * 1.5),
+        2 ** math.ceil(log2(n)),
+        1 << (n - 1).bit_length(),
+        int(2 ** np.ceil(np.log2(n))),
+        # Python's logarithms are not exact: these two are too small at 243 and at 1000.
+        int(math.log(n, 3)),
+        int(math.log(n) / math.log(10)),
+        int(math.log10(n)),
+        ((n + 7) & ~7) + (n & 3) + (n | 1) + (n >> 2),
+        int(np.prod(x.shape)) + np.ceil(n / 3).astype(int) + int(np.round(n / 4)),
+        sum(map(int, x.shape)) + int(math.pow(n, 2)),
+    ]
+
+
+def test_whole_numbers_are_pythons_and_need_no_float(onnx_path):
+    assert_same_at(SHAPES, exported(whole_numbers, onnx_path), onnx_path)
+    casts = [node.attribute[0].i for node in onnx.load(onnx_path).graph.node if node.op_type == "Cast"]
+    assert onnx.TensorProto.DOUBLE not in casts
+
+
+def floats(x):
+    n = x.shape[1]
+    return [
+        x / np.sqrt(n) + math.sqrt(n) + np.float64(2) * n + np.pi * n,
+        x * math.log(n) + math.cos(math.pi / n) + math.sin(1 / n) + math.exp(-1 / n),
+        x * torch.exp(-2j * math.pi / n * torch.arange(n)),
+        x[:, : math.isqrt(n) + int(n * 0.7)],
+        x * 2 if n & (n - 1) == 0 else x * 2.0,
+    ]
+
+
+def scalar_tensors(x):
+    n = x.shape[1]
+    length = (2 ** torch.ceil(torch.log2(torch.tensor(2 * n - 1)))).int()
+    return [
+        torch.fft.irfft(torch.fft.rfft(x, length) / torch.fft.rfft(x.new_ones(1), length), length)[:, :n],
+        x[:, : torch.ceil(torch.as_tensor(2 * n / 3)).long()],
+        x.new_ones(int(torch.tensor(n) // 2)) / x.new_tensor(n).sqrt(),
+    ]
+
+
+def slices(x):
+    n = x.shape[1]
+    shift, half = (n + 1) // 2 % n, min(8, n) // 2
+    marked = torch.zeros_like(x)
+    marked[:, : min(20, n // 2 + 1)] = x[:, : min(20, n // 2 + 1)]
+    return [
+        torch.fft.rfft(x[:, : n - n % 4]),
+        torch.fft.ifft(x[:, n // 2 - half : n // 2 + half]),
+        torch.fft.fft(torch.cat([x.narrow(1, n - shift, shift), x.narrow(1, 0, n - shift)], 1)),
+        marked,
+        x + torch.linspace(0, 1, n + 1)[:-1],
+    ]
+
+
+def pieces(x):
+    n = x.shape[1]
+    hops = math.ceil((n - 16) / 8)
+    padded = functional.pad(x, (0, 8 * hops + 16 - n))
+    return [
+        padded.as_strided((len(x), hops + 1, 16), (padded.stride(0), 8, 1)),
+        [*x.chunk(2, 1), *x.tensor_split(3, dim=1)],
+        [x[:, -(n // 4) :], x[:, 10:40], x[:, -30 : n // 2 + 20], x[:, :: n // 4]],
+        [functional.avg_pool1d(x, n), functional.max_pool2d(x[None], kernel_size=x.shape)],
+    ]
+
+
+def factories(x):
+    batch, n = x.shape
+    return [
+        [torch.linspace(-1, 1, steps=batch), torch.linspace(0, n, 5), torch.logspace(-1, 1, n, base=2)],
+        [torch.eye(batch, n), functional.one_hot(torch.arange(4), n)],
+        [torch.kaiser_window(n), torch.kaiser_window(batch, False, 5.0)],
+    ]
+
+
+def test_slices_at_computed_offsets(onnx_path):
+    assert_same_at(SHAPES, exported(slices, onnx_path), onnx_path)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("function", [floats, scalar_tensors, pieces, factories])
+def test_code_on_a_size(function, onnx_path):
+    assert_same_at(SHAPES, exported(function, onnx_path), onnx_path)
+
+
+@needs_tensorrt
+@pytest.mark.thorough
+def test_computed_sizes_build_an_engine(onnx_path):
+    exported(lambda x: [*(x.new_ones(abs(size)) for size in whole_numbers(x)[:7]), *scalar_tensors(x)], onnx_path)
+    build_engine(onnx_path, onnx_path.with_suffix(".engine"))
+
+
+@pytest.mark.thorough
+def test_rounding_errors_of_long_sizes_are_kept(onnx_path):
+    def rounded(x):
+        n = x.shape[1]
+        in_tensors = [torch.tensor(n).log2().ceil(), torch.as_tensor(160 * n / 441).ceil()]
+        return [math.ceil(math.log(n, 2)), math.ceil(math.log2(n)), *(int(value) for value in in_tensors)]
+
+    exported(rounded, onnx_path, (0, 100), ({1: "n"},))
+    session = load(onnx_path)
+    for n in (2**20 + 1, 2**21 + 1, 2**21 + 2, 2**29, 2**30, *range(4_000_000, 4_000_441)):
+        x = torch.empty(0, n)
+        assert [int(result) for result in session.run(x)] == rounded(x), n
+
+
+@pytest.mark.thorough
+def test_batch_of_one_in_the_example(onnx_path):
+    weight, circular = torch.randn(33, 7), nn.Conv1d(33, 2, 5, padding=2, padding_mode="circular")
+    model = Function(lambda x, weight: [x.transpose(-1, -2) @ weight, circular(x)], weight=weight)
+    model.circular = circular
+    export(model, (torch.randn(1, 33, 20),), onnx_path, ({0: "batch", 2: Dim("n", min=8)},))
+    assert_same_at([(1, 33, 9), (3, 33, 20)], model, onnx_path)
+
+
+class Recurrent(nn.Module):
+    """Each layer gets a first state that depends on the input."""
+
+    def __init__(self, *layers):
+        super().__init__()
+        self.layers = nn.ModuleList(layers)
+
+    def forward(self, x):
+        return [layer(x, self.state_for(layer, x)) for layer in self.layers]
+
+    def state_for(self, layer, x):
+        rows = x.mean(int(layer.batch_first)).repeat(layer.num_layers * (1 + layer.bidirectional), 1, 1).cumsum(0)
+        state = rows[..., : layer.proj_size or 4], rows[..., -4:]
+        return state if isinstance(layer, nn.LSTM) else state[0]
+
+
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+@pytest.mark.parametrize(
+    "layers",
+    [
+        [functools.partial(nn.LSTM, batch_first=True, bidirectional=True), nn.GRU],
+        pytest.param(
+            [
+                functools.partial(nn.LSTM, num_layers=2, bidirectional=True, proj_size=3),
+                functools.partial(nn.GRU, num_layers=2, bias=False, bidirectional=True, dropout=0.5),
+                functools.partial(nn.RNN, nonlinearity="relu", bidirectional=True),
+                nn.RNN,
+            ],
+            marks=pytest.mark.thorough,
+        ),
+    ],
+)
+def test_recurrent_layers_are_nodes(layers, onnx_path):
+    model = Recurrent(*(make(5, 4) for make in layers)).eval()
+    export(model, (torch.randn(2, 7, 5),), onnx_path, ({0: "a", 1: "b"},))
+    assert {"LSTM", "GRU"} <= set(op_types(onnx_path))
+    assert_same_at([(1, 1, 5), (1, 9, 5), (4, 1, 5), (3, 30, 5)], model, onnx_path)
+
+
+def test_python_is_as_before_in_other_threads_and_afterwards(onnx_path):
+    seen = []
+
+    def ordinary():
+        seen.append((int("12", 8), float("1.5"), len("abc"), type(int(2.5)) is int, builtins.int, math.log(8, 2)))
+
+    def function(x):
+        x = x[: int(x.shape[0] / 2)]
+        thread = threading.Thread(target=ordinary)
+        thread.start()
+        thread.join()
+        raise ValueError("it ends here")
+
+    before = function.__code__, ordinary.__code__, dict(vars(torch.SymInt)), dict(vars(torch.SymFloat))
+    with pytest.raises(InputError, match="it ends here"):
+        exported(function, onnx_path, (8,), ({0: "n"},))
+    assert seen == [(10, 1.5, 3, True, int, 3.0)]
+    assert (function.__code__, ordinary.__code__, vars(torch.SymInt), vars(torch.SymFloat)) == before
+
+
+def test_file_that_changed_after_its_import_is_not_trusted(onnx_path, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "edited_later.py").write_text("def scaled(x):\n    return x * int(x.shape[0] + 1)\n")
+    scaled = importlib.import_module("edited_later").scaled
+    (tmp_path / "edited_later.py").write_text("def scaled(x):\n    return x * int(x.shape[0] - 1)\n")
+    with pytest.raises(InputError, match=r"cannot be dynamic.*edited_later.py:2"):
+        exported(scaled, onnx_path, (8,), ({0: "n"},))
