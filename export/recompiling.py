@@ -41,7 +41,7 @@ class Recompiler:
         rewrites = self._rewrites.setdefault(file, {})
         rewrites[rewrite.order] = rewrite
         codes = _recompiled(file, [rewrites[order] for order in sorted(rewrites)])
-        self._originals.setdefault(file, {}).update({new: old for old, new in codes.items()})
+        self._originals[file] = {new: old for old, new in codes.items()} | self._originals.get(file, {})
         changed = self._swap({file}, codes)
         self.changes += changed
         return changed
@@ -56,6 +56,8 @@ class Recompiler:
             if type(function) is FunctionType and (running := function.__code__).co_filename in files:
                 original = self._originals[running.co_filename].get(running, running)
                 if (code := codes.get(original, original)) != running:
+                    # Two ways of compiling can give one new code, and it must go back to the one that it replaced.
+                    self._originals[running.co_filename][code] = original
                     function.__code__, changed = code, True
         return changed
 

@@ -97,6 +97,19 @@ def _whole_pool(reduce: Callable[..., Tensor], rank: int, input: Tensor, *args: 
     return reduce(input, list(range(-rank, 0)), keepdim=True) if is_whole else NotImplemented
 
 
+def _max_pool1d(input: Tensor, *args: Any, **options: Any) -> Any:
+    """PyTorch's own fixes every size, where the one of two axes does not."""
+    given = dict(zip(("kernel_size", "stride", "padding", "dilation", "ceil_mode"), args, strict=False)) | options
+    if (whole := _whole_pool(torch.amax, 1, input, **given)) is not NotImplemented:
+        return whole
+    if given.get("return_indices") or not any(isinstance(size, torch.SymInt) for size in input.shape):
+        return NotImplemented
+    for name, across in (("kernel_size", 1), ("stride", 1), ("padding", 0), ("dilation", 1)):
+        if along := given.get(name):
+            given[name] = [across, *(along if isinstance(along, tuple | list) else [along])]
+    return functional.max_pool2d(input.unsqueeze(-2), **given).squeeze(-2)
+
+
 _NO_EFFECT_ON_ONE_WINDOW = {"stride", "count_include_pad"}
 _POOL_DEFAULTS = {"padding": 0, "dilation": 1, "ceil_mode": False, "return_indices": False}
 
@@ -109,6 +122,7 @@ OF_SHAPES: dict[Any, Callable[..., Any]] = {
         for kind, reduce in (("avg", torch.mean), ("max", torch.amax))
         for rank in (1, 2, 3)
     },
+    **dict.fromkeys([functional.max_pool1d, torch.max_pool1d], _max_pool1d),
 }
 
 # For calls with a symbolic size among their arguments.

@@ -276,6 +276,7 @@ def apart(v):
 
 
 OTHER_RULES = {
+    "recurrent": lambda v: torch.rnn_tanh(v.x, v.x[:1], [v.image[0, 0, :6, :6]] * 2, False, 1, 0, False, False, False),
     "kept modes": lambda v: (fft.fft2(v.z)[:, -99:2, -2:], fft.rfft(v.x)[..., 9:], fft.ifft(v.z)[1:][..., 1::2]),
     "overlapping blocks": sparse_spectrum,
     "blocks apart": apart,

@@ -33,7 +33,7 @@ def assert_same_at(shapes, model, path):
     for shape in shapes:
         x = torch.randn(shape)
         with torch.no_grad():
-            expected = [torch.as_tensor(value) for _, value in leaves(model(x))]
+            expected = [torch.as_tensor(value).resolve_conj() for _, value in leaves(model(x))]
         for result, wanted in zip(session.run(x), expected, strict=True):
             assert result.shape == wanted.shape
             if wanted.is_floating_point() or wanted.is_complex():
@@ -117,6 +117,7 @@ def pieces(x):
         [*x.chunk(2, 1), *x.tensor_split(3, dim=1)],
         [x[:, -(n // 4) :], x[:, 10:40], x[:, -30 : n // 2 + 20], x[:, :: n // 4]],
         [functional.avg_pool1d(x, n), functional.max_pool2d(x[None], kernel_size=x.shape)],
+        [functional.max_pool1d(x, 2), nn.MaxPool1d(3, (2,), 1, 2)(x[:, None]), torch.max_pool1d(x, n)],
     ]
 
 

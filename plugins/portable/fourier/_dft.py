@@ -54,19 +54,17 @@ def _read_signal(operands: Operands, transforms: list[AxisTransform]) -> tuple[L
     data = operands.read(given["input_form"], guesses, part_before=ordered[0].axis)
     stated_shape = x.shape or shape
     for wanted, length in zip(transforms, operands.stated_sizes("lengths"), strict=True):
-        used, stated = wanted.length, length
-        if wanted.hermitian:
-            used = used // 2 + 1 - wanted.first_input
-            stated = length // 2 + 1 - operands.stated_sizes("first_inputs")[-1]
-        if not _is_at_most(stated_shape[wanted.axis], stated):
+        used = wanted.length // 2 + 1 - wanted.first_input if wanted.hermitian else wanted.length
+        first_of_half = operands.stated_sizes("first_inputs")[-1] if wanted.hermitian else None
+        if not _is_all_used(stated_shape[wanted.axis], length, first_of_half):
             data = data.crop({wanted.axis: (0, operands.graph.smaller(shape[wanted.axis], used))})
     return data, ordered
 
 
-def _is_at_most(size: Any, limit: Any) -> bool:
+def _is_all_used(size: Any, length: Any, first_of_half: Any) -> bool:
     """As far as the model's shapes show."""
     try:
-        spare = limit - size
+        spare = (length if first_of_half is None else length // 2 + 1 - first_of_half) - size
         spare = spare if isinstance(spare, int) else spare.simplify().evaluate({})
     except ValueError:  # a name that is no formula
         return False
