@@ -11,7 +11,14 @@ import sympy
 import torch
 
 from blockwave.export.shapes import always_holds, first_sizes_where
-from blockwave.torch_internals import FloorDiv, recorded_guards, size_formula, size_in_example, with_known_sizes
+from blockwave.torch_internals import (
+    SIZE_LOG2,
+    FloorDiv,
+    recorded_guards,
+    size_formula,
+    size_in_example,
+    with_known_sizes,
+)
 
 _CANDIDATES = 2**18
 _OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -23,6 +30,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "ToFloat": torch.sym_float, "FloorToInt": math.floor, "CeilToInt": math.ceil, "TruncToInt": math.trunc,
     "RoundToInt": round, "Abs": lambda size: torch.sym_max(size, -size), "OpaqueUnaryFn_sqrt": torch.sym_sqrt,
+    "OpaqueUnaryFn_log2": SIZE_LOG2,
 }  # fmt: skip
 
 
