@@ -223,6 +223,41 @@ class LiveTrace:
             stack.enter_context(patch.object(SymNode, "evaluate", evaluated))
             yield
 
+    @contextmanager
+    def watching_assertions(self, on_assertion: Callable[[fx.Node], None]) -> Iterator[None]:
+        """Gives it the condition of each `torch._check` and `torch._assert_async`, which a trace takes on trust."""
+        record, expect = proxy_tensor.proxy_call, SymNode.expect_true
+
+        def recorded(mode: Any, function: Any, pre_dispatch: bool, args: Any, kwargs: Any) -> Any:
+            if mode.tracer is self._tracer and function.overloadpacket is _aten._assert_async:
+                if condition := self.node_of(args[0]):
+                    on_assertion(condition)
+                return None
+            return record(mode, function, pre_dispatch, args, kwargs)
+
+        def expect_true(node: SymNode, *args: Any, **kwargs: Any) -> Any:
+            if node.hint is None and self.is_recording and (condition := self.node_of(torch.SymBool(node))):
+                on_assertion(condition)
+            return expect(node, *args, **kwargs)
+
+        with patch.object(proxy_tensor, "proxy_call", recorded), patch.object(SymNode, "expect_true", expect_true):
+            yield
+
+    @contextmanager
+    def following_data(self, on_assignment: Callable[[torch.Tensor, torch.Tensor], None]) -> Iterator[None]:
+        """A trace misses `tensor.data = other`, and would go on with the old values."""
+        descriptor: Any = torch.Tensor.data
+
+        def assign(tensor: torch.Tensor, other: torch.Tensor) -> None:
+            if self.is_recording and self.is_stand_in(tensor) and storage_of(tensor) != storage_of(other):
+                on_assignment(tensor, other)
+                other = other.detach()
+                self._tracer.tensor_tracker[tensor] = self._tracer.tensor_tracker[other]
+            descriptor.__set__(tensor, other)
+
+        with patch.object(torch.Tensor, "data", property(descriptor.__get__, assign)):
+            yield
+
 
 def is_missing_translation(error: BaseException) -> bool:
     """Whether `torch.onnx` raised this because it has no ONNX form for an operation."""

@@ -22,7 +22,7 @@ from blockwave.torch_internals import (
 _LIBRARY_FILE = re.compile(r"[/\\](torch|onnxscript|onnx_ir|sympy)[/\\]|contextlib\.py|^<")
 _OUR_PACKAGES = ("blockwave", "blockwave.export", "blockwave.models")
 
-SIZE_FROM_VALUES = (
+_SIZE_FROM_VALUES = (
     "a size or an index here depends on the values in a tensor, which an export cannot know; "
     "keep the shapes fixed, and select with a mask and torch.where"
 )
@@ -93,7 +93,7 @@ def transforming_graph(context: str) -> Iterator[None]:
 
 def _reason(error: BaseException) -> str:
     if isinstance(error, GuardOnDataDependentSymNode):
-        return SIZE_FROM_VALUES
+        return _SIZE_FROM_VALUES
     # The first line of an error in a branch of torch.cond says only what kind it is.
     if explanation := re.search(r"^ *Explanation: (?:.*: got \w+\(.(.*).\)|(.*))$", str(error), re.MULTILINE):
         return explanation[1] or explanation[2]

@@ -10,10 +10,12 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
+from torch.export import ExportedProgram
 
 from blockwave.errors import InputError
 from blockwave.export.capture._captured import touches_complex
+from blockwave.export.diagnosis import describe_node
 from blockwave.torch_internals import LiveTrace, storage_of, tree_leaves, tree_map, written_operands
 
 
@@ -42,7 +44,20 @@ def spectral_conditionals() -> Iterator[None]:
         yield
 
 
-def _tensors(node: torch.fx.Node) -> list[Tensor]:
+def refuse_complex_subgraphs(program: ExportedProgram) -> None:
+    """Those of a loop, of a .pt2 file, or of a `cond` that was imported by its own name."""
+    for node in program.graph.nodes:
+        inner = [getattr(program.graph_module, str(n.target)) for n in node.all_input_nodes if n.op == "get_attr"]
+        inner = [module for module in inner if isinstance(module, fx.GraphModule)]
+        graphs = [part.graph for module in inner for part in module.modules() if isinstance(part, fx.GraphModule)]
+        if any(touches_complex(step) for graph in graphs for step in graph.nodes):
+            raise InputError(
+                f"{describe_node(node)} holds a transform or complex values, which export only in a call that is "
+                "written torch.cond(...); otherwise compute them outside it, and choose with torch.where"
+            )
+
+
+def _tensors(node: fx.Node) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(node.meta.get("val")) if isinstance(leaf, Tensor)]
 
 

@@ -11,7 +11,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 
 from blockwave.errors import InputError
 from blockwave.export.capture._captured import Captured, touches_complex, user_outputs
-from blockwave.export.capture._conditionals import spectral_conditionals
+from blockwave.export.capture._conditionals import refuse_complex_subgraphs, spectral_conditionals
 from blockwave.export.capture._hidden_branches import HiddenBranchesMode
 from blockwave.export.capture._interception import SpectralMode
 from blockwave.export.capture._size_mode import SizeMode
@@ -91,6 +91,7 @@ def capture(
     for spec, result in zip(signature.output_specs, graph.output_node().args[0], strict=True):
         if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.USER_INPUT_MUTATION) and not limits_norms(result):
             raise state_error(_unwrapped(spec.target))
+    refuse_complex_subgraphs(program)
     if changed:
         _refuse_state_in_attributes(model, run, examples, changed)
     graph.output_node().args = (tuple(user_outputs(program)),)

@@ -15,7 +15,8 @@ isnan item join le len list logical_and logical_not logical_or long lt max mean 
 ones_like range repr round set size sorted sqrt std str sum tensor tolist tuple type unique var zeros_like zip
 """
 _REPORT = "critical debug error exception getLogger info log print warn warn_once warning warning_once"
-_HARMLESS = {*_COMPUTE.split(), *_REPORT.split()}
+_ASSERT = "_assert assert_allclose assert_almost_equal assert_array_equal assert_array_less assert_close assert_equal"
+_HARMLESS = {*_COMPUTE.split(), *_ASSERT.split(), *_REPORT.split()}
 _LIBRARIES = ("torch", "numpy", "logging", "warnings", "_py_warnings", "loguru", "blockwave")
 
 

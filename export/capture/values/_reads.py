@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, fx, nn
 
 from blockwave.errors import InputError, is_our_frame
+from blockwave.export.capture._state import state_error
 from blockwave.export.capture.values._constant_sizes import with_constant_sizes
 from blockwave.export.capture.values._example_run import DATA, ExampleRun
 from blockwave.export.capture.values._influence import only_checks
@@ -32,7 +33,9 @@ _NUMBER = (
 )
 # The parts of PyTorch that are written as a model is. The rest only passes a question on, or asks it for an operator.
 _LAYER_MODULES = re.compile(r"torch\.(nn|distributions|functional|signal)\b")
-_OPERATOR_MODULES = re.compile(r"torch\._(subclasses|refs|prims|decomp|meta)")
+_OPERATOR_MODULES = re.compile(
+    r"torch\._(subclasses|refs|prims|decomp|meta)|blockwave\.(models|export\.capture\._binding)"
+)
 
 
 class ValueReads:
@@ -53,7 +56,11 @@ class ValueReads:
         run = ExampleRun(trace, _by_node(trace, zip(inputs, self._examples, strict=True)), _by_node(trace, weights))
         reader = _Reader(trace, run, self.checks)
         try:
-            with trace.answering(reader.read, reader.decide, functools.partial(with_constant_sizes, trace, run)):
+            with (
+                trace.answering(reader.read, reader.decide, functools.partial(with_constant_sizes, trace, run)),
+                trace.watching_assertions(reader.verify),
+                trace.following_data(functools.partial(_refuse_state, model, trace, run)),
+            ):
                 yield
         finally:
             if reader.refusal:  # even if the model caught it, and went another way
@@ -93,10 +100,23 @@ class _Reader:
             return NotImplemented
         causes = self._run.causes(node)
         if not self._is_check(frames, causes):
-            if DATA in causes and any(_OPERATOR_MODULES.match(_module_of(frame)) for frame in _frames_in_model()):
-                return NotImplemented  # an operator asks, and may manage without an answer
+            if DATA in causes and _operator_asks():
+                return NotImplemented  # it may manage without an answer
             self._fix_or_refuse(causes, frames, _BRANCH if isinstance(number, torch.SymBool) else _NUMBER)
         return self._run.value(node)
+
+    def verify(self, condition: fx.Node) -> None:
+        """For an assertion that is a call, and no jump."""
+        if not _operator_asks():
+            holds = self._run.value(condition)
+            with self._trace.paused():
+                if not holds:
+                    raise InputError("this assertion fails")
+            self._note(_asking_frames(), self._run.causes(condition))
+
+    def _note(self, frames: Sequence[FrameType], causes: frozenset[Any]) -> None:
+        place = _place(frames)
+        self._checks[place] = self._checks.get(place, False) or bool(causes)
 
     def _is_check(self, frames: Sequence[FrameType], causes: frozenset[Any]) -> bool:
         """A constant is answered either way, so one look at its line is enough for the note."""
@@ -104,19 +124,36 @@ class _Reader:
             if (instruction := (frames[0].f_code, frames[0].f_lasti)) in self._constants_seen:
                 return False
             self._constants_seen.add(instruction)
-        if not only_checks(frames):
-            return False
-        place = _place(frames)
-        self._checks[place] = self._checks.get(place, False) or bool(causes)
-        return True
+        if is_check := only_checks(frames):
+            self._note(frames, causes)
+        return is_check
 
     def _fix_or_refuse(self, causes: frozenset[Any], frames: Sequence[FrameType], reason: str) -> None:
         if DATA in causes:
-            error = InputError(reason)
-            self.refusal = self.refusal or error
-            raise error
+            trail = None
+            for frame in frames:
+                trail = TracebackType(trail, frame, frame.f_lasti, frame.f_lineno)
+            self.refusal = self.refusal or InputError(reason).with_traceback(trail)
+            raise InputError(reason)
         for size in self._run.sizes(causes):
             bool(size == size_in_example(size))  # this makes a guard, so the file takes no other size
+
+
+def _refuse_state(model: nn.Module, trace: LiveTrace, run: ExampleRun, tensor: Tensor, data: Tensor) -> None:
+    """A weight may get new data from the weights, as when its norm is limited, but not from an input."""
+    name = next((name for name, weight in _named_weights(model).items() if weight is tensor), None)
+    if name and (node := trace.node_of(data)) and DATA in run.causes(node):
+        raise state_error(name)
+
+
+def _operator_asks() -> bool:
+    inside_libraries = itertools.takewhile(lambda frame: not _line_of(frame), _frames_in_model())
+    return any(_OPERATOR_MODULES.match(_module_of(frame)) for frame in inside_libraries)
+
+
+def _line_of(frame: FrameType) -> str:
+    """Empty unless it is the model's own."""
+    return model_line([(frame.f_code.co_filename, frame.f_lineno)])
 
 
 def _frames_in_model() -> list[FrameType]:
@@ -143,7 +180,7 @@ def _module_of(frame: FrameType) -> str:
 
 def _place(frames: Sequence[FrameType]) -> str:
     """A helper that makes many checks is named with the line that calls it."""
-    lines = [(frame, line) for frame in frames if (line := model_line([(frame.f_code.co_filename, frame.f_lineno)]))]
+    lines = [(frame, line) for frame in frames if (line := _line_of(frame))]
     if len(lines) > 1 and "self" not in lines[0][0].f_code.co_varnames:
         return f"{lines[0][1]}, called{lines[1][1]}"
     return lines[0][1] if lines else f" in {frames[0].f_code.co_name}"
