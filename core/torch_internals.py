@@ -116,7 +116,7 @@ def schema_types(operator: Any) -> list[str]:
 
 def count_of_changes(tensor: torch.Tensor) -> int:
     """How often it, or a view of it, has been changed in place."""
-    return tensor._version
+    return int(tensor._version)
 
 
 def has_forward_hooks(module: torch.nn.Module) -> bool:
@@ -245,8 +245,11 @@ class LiveTrace:
 
     @contextmanager
     def following_data(self, on_assignment: Callable[[torch.Tensor, torch.Tensor], None]) -> Iterator[None]:
-        """A trace misses `tensor.data = other`, and would go on with the old values."""
+        """A trace loses `tensor.data`. It also misses `tensor.data = other`, and would go on with the old values."""
         descriptor: Any = torch.Tensor.data
+
+        def get(tensor: torch.Tensor) -> Any:
+            return tensor.detach() if self.is_stand_in(tensor) and self.is_recording else descriptor.__get__(tensor)
 
         def assign(tensor: torch.Tensor, other: torch.Tensor) -> None:
             if self.is_recording and self.is_stand_in(tensor) and storage_of(tensor) != storage_of(other):
@@ -255,7 +258,7 @@ class LiveTrace:
                 self._tracer.tensor_tracker[tensor] = self._tracer.tensor_tracker[other]
             descriptor.__set__(tensor, other)
 
-        with patch.object(torch.Tensor, "data", property(descriptor.__get__, assign)):
+        with patch.object(torch.Tensor, "data", property(get, assign)):
             yield
 
 

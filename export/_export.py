@@ -98,6 +98,7 @@ def export(
                 dynamic_axes=dynamic_axes,
                 precision=precision,
                 has_complex_rule=complex_rule_for,
+                before_cast=cast.before_cast if precision in HALF_DTYPES else None,
                 make_call=functools.partial(taking_both_ways, requests),
             )
             captured, limits, examples = _capture_widely(trace_at, examples, requests, guards)

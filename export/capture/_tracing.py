@@ -60,11 +60,12 @@ def capture(
     precision: torch.dtype | None,
     has_complex_rule: Callable[[Any], object],
     make_call: Callable[[Callable[[], _Outputs], Sequence[Tensor]], _Outputs] = lambda call, _: call(),
+    before_cast: Callable[[Tensor], Tensor] | None = None,
 ) -> Captured:
     """Complex operations for which `has_complex_rule` is false are decomposed into simpler ones, where PyTorch can."""
     paths: list[TreePath] = []
     changed: list[str] = []
-    reads = ValueReads(model, examples)
+    reads = ValueReads(model, examples, before_cast)
 
     def run(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
         with spectral_conditionals(), (branches := HiddenBranchesMode()), SpectralMode(precision) as mode, SizeMode():
@@ -93,7 +94,7 @@ def capture(
             raise state_error(_unwrapped(spec.target))
     refuse_complex_subgraphs(program)
     if changed:
-        _refuse_state_in_attributes(model, run, examples, changed)
+        _refuse_state_in_attributes(model, run, examples, changed, before_cast)
     graph.output_node().args = (tuple(user_outputs(program)),)
 
     stored = {**program.state_dict, **program.constants}
@@ -106,9 +107,15 @@ def capture(
     return captured
 
 
-def _refuse_state_in_attributes(model: nn.Module, run: _Run, examples: Sequence[Tensor], changed: list[str]) -> None:
+def _refuse_state_in_attributes(
+    model: nn.Module,
+    run: _Run,
+    examples: Sequence[Tensor],
+    changed: list[str],
+    before_cast: Callable[[Tensor], Tensor] | None,
+) -> None:
     still_changing: list[str] = []
-    reads = ValueReads(model, [*examples, *examples])
+    reads = ValueReads(model, [*examples, *examples], before_cast)
 
     def run_twice(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
         before = Attributes(model)

@@ -124,7 +124,8 @@ def _read(path: Path) -> Any:
             if "TorchScript" not in str(error):
                 raise
             raise ValueError(
-                "it is TorchScript, which holds code. If you trust it, save torch.jit.load(...).state_dict()"
+                "it is TorchScript, which holds code. If you trust it, give it as the model, "
+                "or save torch.jit.load(...).state_dict()"
             ) from error
 
 

@@ -23,5 +23,5 @@ def open_script(path: Path) -> nn.Module:
     with explained(f"cannot read {path}"):
         check_archive(path)
     with running_user_code(f"cannot read {path} as TorchScript"):
-        model: nn.Module = torch.jit.load(path, map_location="cpu")  # type: ignore[no-untyped-call]
+        model: nn.Module = torch.jit.load(path, map_location="cpu")
     return model

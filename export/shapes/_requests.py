@@ -70,7 +70,7 @@ def _per_argument(spec: Any, model: nn.Module, call: ModelCall) -> dict[Any, Any
         spec = dict(zip(taken, spec, strict=True))
     if not isinstance(spec, Mapping) or not set(spec) <= {*taken, *call.keywords}:
         raise InputError(f"dynamic_shapes must be a tuple, or a dict with keys among {[*{**taken, **call.keywords}]}")
-    entries = {}
+    entries: dict[Any, Any] = {}
     for name, keys in taken.items():
         entry, kind = spec.get(name), parameters[name].kind
         if kind is inspect.Parameter.VAR_POSITIONAL and isinstance(entry, tuple | list) and len(entry) == len(keys):

@@ -29,6 +29,8 @@ def interpret(function: Any, *args: Any, **kwargs: Any) -> Any:
         values.append(kwargs.pop(parameter.name, parameter.default_value))
     if kwargs or len(values) != len(function.schema.arguments):
         raise InputError(f"the arguments do not fit the TorchScript function {function.schema}")
+    kinds = [str(parameter.type) for parameter in function.schema.arguments]
+    values = [float(v) if type(v) is int and kind == "float" else v for v, kind in zip(values, kinds, strict=True)]
     (result,) = _Interpreter().run(graph, values)
     return plain(result)
 

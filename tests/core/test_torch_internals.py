@@ -236,3 +236,24 @@ def test_operators_that_validation_knows_by_name_exist():
         for name in names
         if not hasattr(aten, name) and not hasattr(aten, f"_{name}") and not hasattr(aten, f"{name}_")
     ] == []
+
+
+def test_live_trace_answers_reads_and_knows_what_is_written():
+    def function(x):
+        trace, view = internals.LiveTrace(), x.clone()[1:]
+        view.add_(1)
+        assert internals.count_of_changes(view) == 1
+        (written,) = internals.written_operands(trace.node_of(view))
+        assert internals.storage_of(written.meta["val"]) == internals.storage_of(view) != internals.storage_of(x)
+        with trace.paused():
+            assert torch.ones(2).sum().item() == 2
+        positive = x.max().item() > 0
+        with trace.answering(lambda *_: 7, lambda _: False, lambda *_: NotImplemented):
+            assert (int(x[0]), x.tolist(), bool(positive)) == (7, 7, False)
+        return view
+
+    traced(function, torch.rand(5))
+
+
+def test_schema_names_the_enumerations():
+    assert internals.schema_types(aten.zeros.default)[1:3] == ["ScalarType", "Layout"]

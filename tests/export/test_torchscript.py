@@ -78,6 +78,7 @@ class Mixed(nn.Module):
         return self.traced(self.function(x, gain=self.gain))
 
 
+@pytest.mark.thorough
 def test_parts_of_a_python_model(onnx_path):
     model = Mixed()
     export(model, (X,), onnx_path, dtype="float16")

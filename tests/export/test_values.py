@@ -104,6 +104,34 @@ def test_values_from_sizes_at_other_sizes(onnx_path):
         assert_close(load(onnx_path).run(x)[0], forward(x))
 
 
+@pytest.mark.thorough
+def test_constant_is_not_rounded_by_a_cast(onnx_path):
+    model = Function(lambda x, rate: x[: int(rate) // 4410], rate=torch.tensor(44100.0))
+    export(model, (torch.rand(12),), onnx_path, dtype="float16")
+    assert load(onnx_path).outputs[0].shape == (10,)
+
+
+@pytest.mark.thorough
+def test_data_attribute(onnx_path):
+    def forward(x, weight):
+        weight.data = weight.data.clamp(max=0.5)
+        result = torch.zeros(3)
+        result.data = x * weight
+        return result + weight.data.max().item()
+
+    export(Function(forward, weight=torch.arange(3.0)), (torch.rand(3),), onnx_path)
+    assert_close(load(onnx_path).run(torch.ones(3))[0], torch.tensor([0.5, 1, 1]))
+    with pytest.raises(InputError, match="changes its own 'mean'"):
+        export(Function(lambda x, mean: setattr(mean, "data", x) or x, mean=torch.ones(3)), torch.rand(3), onnx_path)
+
+
+@pytest.mark.parametrize("check", [torch._assert_async, lambda holds: torch._check(holds.item())])
+def test_assertion_that_is_a_call(check, onnx_path):
+    with pytest.raises(InputError, match="this assertion fails"):
+        export(Function(lambda x: check(x.min() > 5) or x), (torch.rand(3),), onnx_path)
+
+
+@pytest.mark.thorough
 def test_other_value_from_a_size_fixes_that_size(onnx_path):
     def forward(x):
         return x * int(torch.ones(x.shape[1]).cumsum(0).sum())
@@ -165,6 +193,15 @@ def test_transforms_in_a_conditional(onnx_path):
     x = torch.rand(16)
     assert_close(load(onnx_path).run(x)[0], x)
     assert_close(load(onnx_path).run(-x)[0], torch.fft.irfft(torch.fft.rfft(-x.flip(-1)) * 2j))
+
+
+@pytest.mark.thorough
+def test_transform_in_a_loop_is_refused(onnx_path):
+    def forward(x):
+        return torch.while_loop(lambda i, y: i < 3, lambda i, y: (i + 1, torch.fft.fft(y).abs()), (torch.tensor(0), x))
+
+    with pytest.raises(InputError, match=r"while_loop .* holds a transform .* torch.where"):
+        export(Function(forward), (torch.rand(16),), onnx_path)
 
 
 def test_conditional_with_transforms_of_two_shapes(onnx_path):

@@ -21,7 +21,8 @@ class Flow:
         self.code, self.instructions = code, list(bytecode)
         self._offsets = [instruction.offset for instruction in self.instructions]
         self._handlers = bytecode.exception_entries  # type: ignore[attr-defined]
-        self.successors = {place: self._successors(place) for place in range(len(self.instructions))} | {EXIT: []}
+        self.successors = {place: self._successors(place) for place in range(len(self.instructions))}
+        self.successors[EXIT] = []
         self.predecessors: dict[int, list[int]] = {place: [] for place in self.successors}
         for place, successors in self.successors.items():
             for successor in successors:

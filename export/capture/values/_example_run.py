@@ -1,7 +1,7 @@
 """Follows a trace as it grows, to tell what a tensor depends on, and what it holds for the example."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -32,7 +32,14 @@ _LIKE_SECOND = (aten.expand_as, aten.reshape_as, aten.type_as, aten.view_as)
 class ExampleRun:
     """The graph still has its views and its changes in place. So such a change belongs to the tensor's storage."""
 
-    def __init__(self, trace: LiveTrace, inputs: Mapping[fx.Node, Tensor], weights: Mapping[fx.Node, Tensor]) -> None:
+    def __init__(
+        self,
+        trace: LiveTrace,
+        inputs: Mapping[fx.Node, Tensor],
+        weights: Mapping[fx.Node, Tensor],
+        before_cast: Callable[[Tensor], Tensor],
+    ) -> None:
+        self._before_cast = before_cast
         self._trace, self._inputs, self._given = trace, inputs, {**weights, **inputs}
         self._causes: dict[fx.Node, frozenset[Any]] = {}
         self._writers: dict[Any, list[fx.Node]] = {}
@@ -46,8 +53,8 @@ class ExampleRun:
         return [size for symbol, size in self._sizes.items() if symbol in causes]
 
     def value(self, wanted: fx.Node) -> Any:
-        """Runs only the nodes that it takes."""
-        self._follow()
+        """Runs only the nodes that it takes. A constant comes from the weights as they were before a cast."""
+        is_constant = DATA not in self.causes(wanted)
         needed, waiting = set(), [wanted]
         while waiting:
             if (node := waiting.pop()) not in needed:
@@ -58,17 +65,21 @@ class ExampleRun:
         values: dict[fx.Node, Any] = {}
         with self._trace.paused():
             for node in order:
-                values[node] = self._run(node, values)
+                values[node] = (
+                    self._run(node, values) if node.op == "call_function" else self._stored(node, is_constant)
+                )
                 for operand in _operands(node):
                     if last_use.get(operand) is node:
                         del values[operand]
         return values[wanted]
 
+    def _stored(self, node: fx.Node, is_before_cast: bool) -> Any:
+        value = self._given[node] if node.op == "placeholder" else self._trace.attribute(node)
+        value = self._before_cast(value) if is_before_cast and isinstance(value, Tensor) else value
+        is_copied = node in self._inputs or self._writers_of(node)
+        return value.clone(memory_format=torch.contiguous_format) if is_copied else value
+
     def _run(self, node: fx.Node, values: dict[fx.Node, Any]) -> Any:
-        if node.op != "call_function":
-            value = self._given[node] if node.op == "placeholder" else self._trace.attribute(node)
-            is_copied = node in self._inputs or self._writers_of(node)
-            return value.clone(memory_format=torch.contiguous_format) if is_copied else value
         pattern = _pattern_of(node)
         args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda n: _blank(n) if n is pattern else values[n])
         return node.target(*args, **kwargs)  # type: ignore[operator]

@@ -181,7 +181,7 @@ class _Walk:
                 return state.replacing(count, arguments[0])
             is_affected = state.is_chosen or any(operand.affected for operand in state.top(count))
             result = self._called(state, function, arguments, keywords) if is_affected else Operand()
-            return result and state.replacing(count, result)
+            return None if result is None else state.replacing(count, result)
         if name.startswith(("LOAD_FAST", "STORE_FAST", "LOAD_DEREF", "DELETE_FAST")):
             return self._with_variables(state, name, argument if isinstance(argument, tuple) else (argument,))
         if name in ("LOAD_CONST", "LOAD_SMALL_INT"):

@@ -44,16 +44,20 @@ class ValueReads:
     `checks` has the place of each check, and whether other inputs could make it fail.
     """
 
-    def __init__(self, model: nn.Module, examples: Sequence[Tensor]) -> None:
+    def __init__(
+        self, model: nn.Module, examples: Sequence[Tensor], before_cast: Callable[[Tensor], Tensor] | None = None
+    ) -> None:
         self.checks: dict[str, bool] = {}
         self._examples, self._weights = examples, _named_weights(model)
+        self._before_cast = before_cast or (lambda tensor: tensor)
 
     @contextmanager
     def answered(self, model: nn.Module, inputs: Sequence[Tensor]) -> Iterator[None]:
         """For use inside a trace, where `inputs` and the model's weights are stand-ins."""
         trace = LiveTrace()
         weights = [(stand_in, self._weights.get(name)) for name, stand_in in _named_weights(model).items()]
-        run = ExampleRun(trace, _by_node(trace, zip(inputs, self._examples, strict=True)), _by_node(trace, weights))
+        examples = _by_node(trace, zip(inputs, self._examples, strict=True))
+        run = ExampleRun(trace, examples, _by_node(trace, weights), self._before_cast)
         reader = _Reader(trace, run, self.checks)
         try:
             with (
