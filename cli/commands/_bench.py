@@ -6,7 +6,7 @@ from blockwave.cli import options
 from blockwave.cli.commands._profile_tables import print_profile
 from blockwave.cli.console import format_seconds, print_table, step
 
-# Enough for a steady mean, and few enough for the profiler's memory.
+# Enough for a steady median, and few enough for the profiler's memory.
 _MOST_PROFILED_RUNS = 20
 
 
@@ -56,6 +56,6 @@ def command(
         with step("Profiling"):
             nodes = profile(session, feeds, runs, threads)
         print_profile(nodes)
-        click.echo(f"\nThese are means of {runs} further runs, which the profiler slows.")
+        click.echo(f"\nThese add up each node's median over {runs} further runs, which the profiler slows.")
         if session.backend == "cuda":
             click.echo("ONNX Runtime times each node on the host, which may not wait for the GPU.")

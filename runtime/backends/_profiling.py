@@ -2,12 +2,13 @@
 
 import json
 import re
+import statistics
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
@@ -18,6 +19,7 @@ from blockwave.runtime.backends._engine import EngineSession, reporting_layers
 from blockwave.runtime.backends._onnxruntime import OPTIMIZED_MODEL, OnnxRuntimeSession, end_profiling
 from blockwave.runtime.session import Session, origin_of
 
+_Node = TypeVar("_Node")
 _WARM_UP_RUNS = 2
 # How far before a fused node's result its main node may lie, as a Conv does before an Add and a Relu.
 _LONGEST_FUSION = 4
@@ -25,7 +27,7 @@ _LONGEST_FUSION = 4
 
 @dataclass(frozen=True)
 class NodeTime:
-    """A node as the back end ran it, which may be several of the file's. `seconds` is its mean for one run."""
+    """A node as the back end ran it, which may be several of the file's. `seconds` is its median over the runs."""
 
     name: str
     operator: str
@@ -50,27 +52,37 @@ def profile(session: Session, feeds: Sequence[np.ndarray], runs: int, threads: i
             events = json.loads(trace.read_bytes())
             optimized = onnx.load(Path(folder, OPTIMIZED_MODEL), load_external_data=False)
     origins = _OriginFinder(read_model(source), optimized)
-    return [NodeTime(*node, origins.find(*node), seconds) for node, seconds in _mean_times(events).items()]
+    return [NodeTime(*node, origins.find(*node), seconds) for node, seconds in _median_times(events).items()]
 
 
-def _mean_times(events: list[dict[str, Any]]) -> dict[tuple[str, str], float]:
-    """By name and operator. A node with a graph inside, such as an If, keeps only the time that those nodes leave."""
+def _median_times(events: list[dict[str, Any]]) -> dict[tuple[str, str], float]:
+    """By name and operator."""
     runs = [event for event in events if event["name"] == "model_run"][_WARM_UP_RUNS:]
     if not runs:
         raise BlockwaveError("the model runs more nodes than ONNX Runtime's profiler can record")
-    start, end = runs[0]["ts"], runs[-1]["ts"] + runs[-1]["dur"]
-    kernels = [event for event in events if event["name"].endswith("_kernel_time") and start <= event["ts"] <= end]
+    kernels = [event for event in events if event["name"].endswith("_kernel_time")]
+    return _medians([_own_times([e for e in kernels if 0 <= e["ts"] - run["ts"] <= run["dur"]]) for run in runs])
+
+
+def _own_times(kernels: list[dict[str, Any]]) -> dict[tuple[str, str], float]:
+    """A node with a graph inside, such as an If, keeps only the time that those nodes leave."""
     times: dict[tuple[str, str], float] = defaultdict(float)
     enclosing: list[tuple[tuple[str, str], int]] = []
     for event in sorted(kernels, key=lambda event: (event["ts"], -event["dur"])):
         node, seconds = (event["name"].removesuffix("_kernel_time"), event["args"]["op_name"]), event["dur"] * 1e-6
         enclosing = [(outer, finish) for outer, finish in enclosing if event["ts"] < finish]
-        times[node] += seconds / len(runs)
+        times[node] += seconds
         if enclosing:
-            times[enclosing[-1][0]] -= seconds / len(runs)
+            times[enclosing[-1][0]] -= seconds
         if node[1] in ("If", "Loop", "Scan", "SequenceMap"):
             enclosing.append((node, event["ts"] + event["dur"]))
-    return {node: max(seconds, 0) for node, seconds in times.items()}
+    return times
+
+
+def _medians(runs: Sequence[Mapping[_Node, float]]) -> dict[_Node, float]:
+    """A mean would blame a node for one pause of its thread."""
+    nodes = dict.fromkeys(node for run in runs for node in run)
+    return {node: max(statistics.median(run.get(node, 0) for run in runs), 0) for node in nodes}
 
 
 class _OriginFinder:
@@ -102,18 +114,18 @@ class _OriginFinder:
 def _profile_engine(
     session: EngineSession, model: onnx.ModelProto, feeds: Sequence[np.ndarray], runs: int
 ) -> list[NodeTime]:
-    reports: list[tuple[str, float]] = []
-    with reporting_layers(session, lambda layer, milliseconds: reports.append((layer, milliseconds))):
-        for run in range(_WARM_UP_RUNS + runs):
-            if run == _WARM_UP_RUNS:
-                reports.clear()
+    reports: list[dict[str, float]] = []
+
+    def report(layer: str, milliseconds: float) -> None:
+        reports[-1][layer] += milliseconds * 1e-3
+
+    with reporting_layers(session, report):
+        for _ in range(_WARM_UP_RUNS + runs):
+            reports.append(defaultdict(float))
             session.run(*feeds)
-    times: dict[str, float] = defaultdict(float)
-    for layer, milliseconds in reports:
-        times[layer] += milliseconds * 1e-3 / runs
     origins, found = node_origins(model), []
     operators = {node.name: re.sub(r"_\d+$", "", node.op_type) for node in all_nodes(model) if node.name}
-    for layer, seconds in times.items():
+    for layer, seconds in _medians(reports[_WARM_UP_RUNS:]).items():
         # TensorRT names a fused layer after its nodes, or after none of them.
         node = first_name_in(layer, operators) or ""
         found.append(NodeTime(layer, operators.get(node, "(unknown)"), origins.get(node), seconds))

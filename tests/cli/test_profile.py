@@ -14,7 +14,7 @@ from blockwave.export import export
 from blockwave.models import FFTConv2d
 from blockwave.runtime import load
 from blockwave.runtime.backends import profile
-from blockwave.runtime.backends._profiling import _mean_times
+from blockwave.runtime.backends._profiling import _median_times
 
 
 class Net(nn.Module):
@@ -74,5 +74,5 @@ def test_warm_up_is_left_out_and_a_branch_counts_once():
             {"name": "model_run", "ts": start, "dur": 900},
         ]
 
-    times = _mean_times([*run(0, 800), *run(1000, 800), *run(2000, 100), *run(3000, 300)])
+    times = _median_times([event for i, inner in enumerate([800, 800, 100, 700, 200]) for event in run(1000 * i, inner)])
     assert times == pytest.approx({("inner", "Cos"): 200e-6, ("outer", "If"): 30e-6, ("after", "Sin"): 5e-6})
