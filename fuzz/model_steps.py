@@ -85,7 +85,17 @@ INDEXING = [
     "x = x.real.index_put((torch.arange(b)<| // 2>,), x.real.cos(), accumulate=True)",
 ]
 
+_ON_SIZES = "<n % 2|n % 4 != 0|not n % 3|n > 20|n == 16|9 < n <= 32|n in (8, 17)|n % 2 and b > 1|(b, n) != (2, 32)>"
+_ARM = (
+    "<F.pad(x, (0, 4 - n % 4))|F.pad(x, (20 - n, 1))|x[..., 1:]|x[..., :-(n % 4)]|x[..., -16:]|x.flip(-1)|x[:1]|x|"
+    "torch.cat([x.new_zeros(b, c, 1 + n % 2), x], -1)|torch.cat([x, x[..., -1:]], 2)|rounded(fft.fft(x)).real|"
+    "F.interpolate(x.real, size=n + n % 2)>"
+)
 BRANCHES = [
+    f"if {_ON_SIZES}:\n  x = {_ARM}\nelif {_ON_SIZES}:\n  <x =|return> {_ARM}",
+    f"p = 0\nif {_ON_SIZES}:\n  p = <1|4 - n % 4|n // 2>\n  x = F.pad(x, (0, p))\n"
+    "x = x.flip(-1)\nif p:\n  x = x[..., :-p]",
+    f"x = x * 2\ny = {_ARM} if {_ON_SIZES} else x\n<x|y> += 1\nx = <x|y|x.sum() + y>",
     "x = -x if <b == 1|n == 1|b > 2|n % 2 == 0|n % 8 != 0|n >= 2|b * n < 40|n // 16 == 1|n / b > 9|b != n> else x",
     "x = 2 * x if <b == 1|b < 2|n % 4 == 1> <and|or> <n > 40|n < 9|b == 3> else x",
     "x = F.pad(x, (0, <4|16> - n % 4)) if n % 4 else x",

@@ -1,8 +1,13 @@
 """Composes a random model as Python source, so that a finding can be read and run again."""
 
+import linecache
 import math
 import random
 import re
+import textwrap
+import zlib
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, fft, nn
@@ -25,19 +30,26 @@ class RandomModel(nn.Module):
         super().__init__()
         self.lines = lines
         self.noise = 0.0
-        self._code = [compile(line, f"step {index}", "exec") for index, line in enumerate(lines)]
+        self._steps = list(map(_as_function, lines))
 
     def forward(self, x: Tensor) -> Tensor:
         dtype = x.dtype
-        for code in self._code:
-            b, c, n = x.shape
-            names = {"x": x, "b": b, "c": c, "n": n, "rounded": self._rounded}
-            exec(code, _NAMES | {"kernel": lambda *shape: _kernel(shape).to(dtype)}, names)
-            x = names["x"]
+        for step in self._steps:
+            x = step(x, *x.shape, self._rounded, lambda *shape: _kernel(shape).to(dtype))
         return x
 
     def _rounded(self, x: Tensor) -> Tensor:
         return x + self.noise * x.abs().square().mean().sqrt() * torch.randn_like(x) if self.noise else x
+
+
+def _as_function(line: str) -> Callable[..., Tensor]:
+    """With its source on record, as a real model's is, since export compiles branches on sizes again."""
+    source = f"def step(x, b, c, n, rounded, kernel):\n{textwrap.indent(line, '    ')}\n    return x\n"
+    file, names = f"step {zlib.crc32(source.encode()):x}", dict[str, Any](_NAMES)
+    linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
+    exec(compile(source, file, "exec"), names)
+    step: Callable[..., Tensor] = names["step"]
+    return step
 
 
 def _kernel(shape: tuple[int, ...]) -> Tensor:

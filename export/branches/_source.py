@@ -224,5 +224,7 @@ def _leaves_a_loop(node: ast.AST) -> bool:
 def _sees_through_merging(node: ast.AST) -> bool:
     """A merged value is equal to the model's own, but it is another object."""
     if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Is | ast.IsNot):
-        return any(isinstance(side, ast.Name) for side in node.comparators) and _called_name(node.left) != "type"
+        other = node.comparators[0]
+        is_flag = isinstance(getattr(other, "value", None), bool)
+        return isinstance(node.left, ast.Name) and (is_flag or isinstance(other, ast.Name))
     return isinstance(node, ast.Global | ast.Nonlocal) or _called_name(node) in ("locals", "eval", "exec", "id")
