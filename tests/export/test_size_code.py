@@ -1,4 +1,4 @@
-"""Python, NumPy and PyTorch code on a dynamic size exports for the whole range, and gives what it gives in eager mode."""
+"""Python, NumPy and PyTorch code on a dynamic size exports for the whole range, and gives what eager mode gives."""
 
 import builtins
 import functools
