@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from blockwave.export.capture._dynamic_groups import CONVOLUTIONS
 from blockwave.export.capture.size_code import SYMBOLIC
 from blockwave.torch_internals import size_formula
 
@@ -115,6 +116,7 @@ _POOL_DEFAULTS = {"padding": 0, "dilation": 1, "ceil_mode": False, "return_indic
 
 # Each of these gives `NotImplemented` where PyTorch's own will do.
 OF_SHAPES: dict[Any, Callable[..., Any]] = {
+    **CONVOLUTIONS,
     Tensor.stride: _stride,
     **dict.fromkeys([torch.tensor_split, Tensor.tensor_split], _tensor_split),
     **{

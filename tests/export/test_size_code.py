@@ -130,12 +130,22 @@ def factories(x):
     ]
 
 
+def kernel_for_each_item(x):
+    batch = len(x)
+    kernels, image = x[:, :12].reshape(2 * batch, 1, 2, 3), x[None, :, None].expand(1, batch, 3, -1)
+    return [
+        functional.conv1d(x[None], x[:, None, :4], x[:, 0], 2, 3, groups=batch),
+        functional.conv2d(image, kernels, padding="same", dilation=(1, 2), groups=batch),
+    ]
+
+
 def test_slices_at_computed_offsets(onnx_path):
     assert_same_at(SHAPES, exported(slices, onnx_path), onnx_path)
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("function", [floats, scalar_tensors, pieces, factories])
+@pytest.mark.filterwarnings("ignore:Using padding")
+@pytest.mark.parametrize("function", [floats, scalar_tensors, pieces, factories, kernel_for_each_item])
 def test_code_on_a_size(function, onnx_path):
     assert_same_at(SHAPES, exported(function, onnx_path), onnx_path)
 

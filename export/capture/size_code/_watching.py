@@ -21,7 +21,7 @@ from blockwave.export.recompiling import Recompiler, recompiling
 from blockwave.torch_internals import allowing_size_functions, size_formula
 
 _Result = TypeVar("_Result")
-_CONVERSIONS = {torch.SymInt: ("__int__", "__index__"), torch.SymFloat: ("__int__", "__float__")}
+_CONVERSIONS: dict[type, Any] = {torch.SymInt: ("__int__", "__index__"), torch.SymFloat: ("__int__", "__float__")}
 
 
 class _Recompiled(Exception):
@@ -42,7 +42,7 @@ def keeping_sizes_symbolic() -> Iterator[None]:
     """For all the traces of one export. Everything is put back at the end."""
     with allowing_size_functions(), recompiling() as recompiler, ExitStack() as stack:
         for kind, methods in METHODS.items():
-            watched = {name: _watched(getattr(kind, name)) for name in _CONVERSIONS[kind]}
+            watched: dict[str, Any] = {name: _watched(getattr(kind, name)) for name in _CONVERSIONS[kind]}
             stack.enter_context(patch.multiple(kind, create=True, **methods, **watched))
         stack.callback(_current.reset, _current.set(_Recompilations(recompiler)))
         yield

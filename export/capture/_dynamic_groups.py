@@ -1,0 +1,72 @@
+"""A convolution with a dynamic number of groups, as when each batch item has its own kernel. Conv needs a fixed one."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_PARAMETERS = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
+_TRANSPOSED_PARAMETERS = ("input", "weight", "bias", "stride", "padding", "output_padding", "groups", "dilation")
+
+
+def _convolve(*args: Any, **options: Any) -> Any:
+    given = dict(zip(_PARAMETERS, args, strict=False)) | options
+    return _by_windows(**given) if isinstance(given.get("groups"), torch.SymInt) else NotImplemented
+
+
+def _by_windows(
+    input: Tensor,
+    weight: Tensor,
+    groups: int,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+) -> Tensor:
+    """For each group, the product of its weights and the windows of its channels."""
+    rank = weight.ndim - 2
+    strides, dilations = _per_axis(stride, rank), _per_axis(dilation, rank)
+    reaches = [gap * (taps - 1) for gap, taps in zip(dilations, weight.shape[2:], strict=True)]
+    if padding == "same":
+        pads = [(reach // 2, reach - reach // 2) for reach in reaches]
+    else:
+        pads = [(pad, pad) for pad in _per_axis(0 if padding == "valid" else padding, rank)]
+    is_batched = input.ndim == weight.ndim
+    x = functional.pad(input if is_batched else input[None], [pad for pair in reversed(pads) for pad in pair])
+    for axis, (reach, step, gap) in enumerate(zip(reaches, strides, dilations, strict=True)):
+        x = x.unfold(2 + axis, reach + 1, step)[..., ::gap]
+    sizes = x.shape[2 : 2 + rank]
+    taps_first = x.permute(0, 1, *range(2 + rank, x.ndim), *range(2, 2 + rank))
+    kernels = weight.flatten(1).unflatten(0, (groups, weight.shape[0] // groups))
+    y: Tensor = kernels @ taps_first.reshape(x.shape[0], groups, kernels.shape[2], math.prod(sizes))
+    y = y.reshape(x.shape[0], weight.shape[0], *sizes)
+    y = y if bias is None else y + bias.reshape(-1, *[1] * rank)
+    return y if is_batched else y[0]
+
+
+def _per_axis(value: Any, rank: int) -> list[int]:
+    values = list(value) if isinstance(value, Sequence) else [value]
+    return values * (rank // len(values))
+
+
+def _with_fixed_groups(convolve: Callable[..., Tensor], *args: Any, **options: Any) -> Any:
+    """Asking for the number here makes it a condition of the export, with the model's line."""
+    given = dict(zip(_TRANSPOSED_PARAMETERS, args, strict=False)) | options
+    if not isinstance(given.get("groups"), torch.SymInt):
+        return NotImplemented
+    return convolve(**given | {"groups": operator.index(given["groups"])})
+
+
+# Each gives `NotImplemented` for a fixed number of groups.
+CONVOLUTIONS: dict[Any, Callable[..., Any]] = {
+    **dict.fromkeys([torch.conv1d, torch.conv2d, torch.conv3d], _convolve),
+    **{
+        convolve: functools.partial(_with_fixed_groups, convolve)
+        for convolve in (torch.conv_transpose1d, torch.conv_transpose2d, torch.conv_transpose3d)
+    },
+}
