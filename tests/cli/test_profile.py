@@ -74,5 +74,7 @@ def test_warm_up_is_left_out_and_a_branch_counts_once():
             {"name": "model_run", "ts": start, "dur": 900},
         ]
 
-    times = _median_times([event for i, inner in enumerate([800, 800, 100, 700, 200]) for event in run(1000 * i, inner)])
+    times = _median_times(
+        [event for i, inner in enumerate([800, 800, 100, 700, 200]) for event in run(1000 * i, inner)]
+    )
     assert times == pytest.approx({("inner", "Cos"): 200e-6, ("outer", "If"): 30e-6, ("after", "Sin"): 5e-6})
