@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from enum import Enum
 from operator import attrgetter
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
@@ -436,6 +436,17 @@ def forget_input_checks(program: ExportedProgram) -> None:
     program._guards_code.clear()
 
 
+def _cancelled(quotient: Any) -> Any:
+    """All that `//` needs of `sympy.simplify`, whose time grows exponentially with the depth of a formula."""
+    parts = sympy.Mul.make_args(quotient)
+    divisor = sympy.Mul(*(part for part in parts if part.is_Number or (part.is_Pow and part.exp.is_negative)))
+    result = (
+        sympy.Add(*(term * divisor for term in sympy.Add.make_args(quotient / divisor))) if divisor != 0 else quotient
+    )
+    factors = [factor for term in sympy.Add.make_args(result) for factor in sympy.Mul.make_args(term)]
+    return result if all(factor.is_integer for factor in factors) else sympy.simplify(quotient)
+
+
 def _unguarded(layout_of: Callable[..., Any]) -> Callable[..., Any]:
     """Strides are no part of a file, so the example's will do."""
 
@@ -464,6 +475,8 @@ def fewer_guards() -> Iterator[None]:
             guarded_slice = settings.patch(backed_size_oblivious=False)(fake_operators[_aten.slice.Tensor])
             stack.enter_context(patch.dict(fake_operators, {_aten.slice.Tensor: guarded_slice}))
         stack.enter_context(patch.object(torch, "_debug_has_internal_overlap", _overlaps_in_example))
+        quick_sympy = SimpleNamespace(**vars(sympy) | {"simplify": _cancelled})
+        stack.enter_context(patch.object(library.utils._sympy.functions, "sympy", quick_sympy))
         layout_of_conv = _unguarded(library._C._conv_determine_backend_memory_format)
         stack.enter_context(patch.object(torch._C, "_conv_determine_backend_memory_format", layout_of_conv))
         # The cache asks about strides, and the back ends about which convolution kernel would be the fastest.

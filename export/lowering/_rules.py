@@ -156,6 +156,7 @@ RULES: dict[Any, Callable[..., Any]] = {
     torch.ops.aten.upsample_nearest3d.vec: lower_nearest,
     **{resize: functools.partial(lower_smooth, resize) for resize in _SMOOTH_RESIZES},
     **VIEW_RULES,
+    torch.ops.aten.arange.start: _arange,
     torch.ops.aten.arange.start_step: _arange,
     # A rule's result may have other strides than what it replaces.
     torch.ops.aten.view.default: lambda x, shape: x.reshape(shape),

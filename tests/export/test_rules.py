@@ -334,7 +334,7 @@ def test_every_other_rule(onnx_path, applied):
     angles = {name: SIGNS_OF_ZERO[name] for name in ("atan2", "arctan2 of integers")}
     assert mismatches(onnx_path, OTHER_RULES | angles, atol=4e-6) == {}
     # PyTorch may resolve the first before the graph is made. The second is a constant, unless its length is dynamic.
-    assert set(_rules.RULES) - applied <= {aten.resolve_neg.default, aten.arange.start_step}
+    assert set(_rules.RULES) - applied <= {aten.resolve_neg.default, aten.arange.start, aten.arange.start_step}
 
 
 @needs_tensorrt

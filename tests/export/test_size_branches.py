@@ -94,7 +94,7 @@ def none_unless_padded(x):
 def table_for_one_size(x):
     if tuple(x.shape[1:]) == (2, 16):
         return x + torch.arange(32.0).view(2, 16)
-    return x - torch.arange(x.shape[-1])
+    return x - torch.arange(0.0, x.shape[-1])
 
 
 def obstacle_to_batching(path):
