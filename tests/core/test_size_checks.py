@@ -10,7 +10,7 @@ import pytest
 
 from blockwave.graph.editing import add_size_checks, remove_size_checks
 from blockwave.runtime import build_engine
-from blockwave.signature import describe_condition
+from blockwave.signature import describe_condition, holds
 from tests.support import needs_tensorrt, stock_session
 
 # Each holds where n is 6 and k is 7.
@@ -86,3 +86,16 @@ def test_tensorrt_builds_the_check(onnx_path, text):
     ir.save(checked([CONDITIONS[text]]), onnx_path)
     build_engine(onnx_path, onnx_path.with_suffix(".engine"), {"x": [(2, 6), (2, 6), (2, 7)], "w": [(7,), (7,), (8,)]})
     assert b"blockwave size check" in onnx_path.with_suffix(".engine").read_bytes()
+
+
+@needs_tensorrt
+@pytest.mark.parametrize("rounding", ["ceil", "floor"])
+def test_a_power_of_two_is_checked_in_integers(onnx_path, rounding):
+    size = ["/", ["/", "n", 2.0**-37], 2.0**37]
+    condition = [">=", ["trunc", ["**", 2.0, [rounding, ["log2", size]]]], "k"]
+    ir.save(checked([condition]), onnx_path)
+    session = stock_session(onnx_path)
+    for n, k in itertools.product([1, 2, 3, 7, 8, 9], [1, 2, 4, 5, 8, 9, 16, 17]):
+        assert runs(session, n, k) == holds(condition, {"n": n, "k": k})
+    shapes = {"x": [(2, 4), (2, 9), (2, 70)], "w": [(2,), (7,), (50,)]}
+    build_engine(onnx_path, onnx_path.with_suffix(".engine"), shapes)

@@ -6,6 +6,7 @@ larger one where they do not. That cannot be optimized away, and it copies nothi
 
 import functools
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ _INT, _FLOAT = int(ir.DataType.INT64), int(ir.DataType.DOUBLE)
 _COMPARISONS = {"==": "Equal", "<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual"}
 _ARITHMETIC = {"+": "Add", "*": "Mul", "min": "Min", "max": "Max", "abs": "Abs"}
 _ROUNDINGS = {"floor": "Floor", "ceil": "Ceil", "round": "Round", "trunc": "Identity"}
+_POWERS_OF_TWO = 2 ** np.arange(63, dtype=np.int64)
 
 
 def add_size_checks(
@@ -65,6 +67,14 @@ def remove_size_checks(model: ir.Model) -> None:
     common.RemoveUnusedNodesPass()(model)
 
 
+def _unscaled(expression: Expression) -> Expression:
+    """Without two divisions by powers of two that cancel, which is how a trace marks a float32."""
+    match expression:
+        case ["/", ["/", inner, float(first)], float(second)] if first * second == 1 and math.frexp(first)[0] == 0.5:
+            return _unscaled(inner)
+    return expression
+
+
 @dataclass(frozen=True)
 class _Term:
     """A tensor of one element. Like Python, it is an integer or a truth value until it meets a division or a float."""
@@ -100,6 +110,8 @@ class _ConditionWriter(NodeWriter):
             return _Term(np.array([expression], np.int64))
         if isinstance(expression, float):
             return _Term(self.op("Constant", value=ir.tensor(np.array([expression]))), is_float=True)
+        if whole := self._in_integers(expression):
+            return whole
         name, *operands = expression
         if name == "**" and isinstance(operands[1], int) and operands[1] > 0:
             return self.value_of_expression(["*", *[operands[0]] * operands[1]])
@@ -122,6 +134,25 @@ class _ConditionWriter(NodeWriter):
         return _Term(
             self._float_function(name, *values) if is_float else self._integer_division(name, *values), is_float
         )
+
+    def _in_integers(self, expression: Expression) -> _Term | None:
+        """For a rounded logarithm, and 2 to that power. These stay exact in TensorRT, which has no float64."""
+        if (inner := _unscaled(expression)) is not expression:
+            return self.value_of_expression(inner)
+        match expression:
+            case ["**", 2, exponent] if logarithm := self._rounded_logarithm(_unscaled(exponent)):
+                return _Term(self.op("Gather", _POWERS_OF_TWO, logarithm.value, axis=0))
+        return self._rounded_logarithm(expression)
+
+    def _rounded_logarithm(self, expression: Expression) -> _Term | None:
+        match expression:
+            case ["ceil" | "floor" | "trunc" as rounding, operand]:
+                match _unscaled(operand):
+                    case ["log2", size] if not (term := self.value_of_expression(size)).is_float:
+                        steps = _POWERS_OF_TWO[:-1] if rounding == "ceil" else _POWERS_OF_TWO[1:] - 1
+                        excess = self.op("Max", self.op("Sub", self.value_of(term.value), steps), np.array([0]))
+                        return _Term(self.op("ReduceSum", self.op("Min", excess, np.array([1])), keepdims=1))
+        return None
 
     def _size(self, value: ir.Value, axis: int) -> Operand:
         return self.op("Gather", self.op("Shape", value), np.array([axis]), axis=0)
@@ -159,4 +190,6 @@ class _ConditionWriter(NodeWriter):
         two = self.value_of_expression(2.0).value
         estimate = self.op("Div", self.op("Log", value), self.op("Log", two))
         nearest = self.op("Round", estimate)
-        return self.op("Where", self.op("Equal", self.op("Pow", two, nearest), value), nearest, estimate)
+        sign = self._integer_of_same_sign(self.op("Sub", self.op("Pow", two, nearest), value))
+        is_power = self.op("Cast", self.op("Cast", self.op("Equal", sign, np.array([0])), to=_INT), to=_FLOAT)
+        return self.op("Add", estimate, self.op("Mul", is_power, self.op("Sub", nearest, estimate)))
