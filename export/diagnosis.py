@@ -20,12 +20,20 @@ from blockwave.torch_internals import (
 )
 
 _LIBRARY_FILE = re.compile(r"[/\\](torch|onnxscript|onnx_ir|sympy)[/\\]|contextlib\.py|^<")
+_TYPED_CODE = re.compile(r"<(string|stdin|i?python-input)")
 _OUR_PACKAGES = ("blockwave", "blockwave.export", "blockwave.models")
 
 _SIZE_FROM_VALUES = (
     "a size or an index here depends on the values in a tensor, which an export cannot know; "
     "keep the shapes fixed, and select with a mask and torch.where"
 )
+
+
+def state_error(name: str) -> InputError:
+    return InputError(
+        f"the model changes its own '{name}' as it runs, which an ONNX file cannot do; "
+        "make that state an input and an output"
+    )
 
 
 def describe_node(node: fx.Node, target: object = None) -> str:
@@ -44,6 +52,13 @@ def model_line(frames: Iterable[tuple[str, int | None]]) -> str:
     ours = tuple(f"{Path(str(importlib.import_module(name).__file__)).parent}/" for name in _OUR_PACKAGES)
     theirs = [(file, line) for file, line in frames if not (_LIBRARY_FILE.search(file) or file.startswith(ours))]
     return " at {}:{}".format(*theirs[-1]) if theirs else ""
+
+
+def any_line(frames: Iterable[tuple[str, int | None]]) -> str:
+    """As `model_line`, but also for code that is in no file, as in `python -c`."""
+    frames = list(frames)
+    typed = [(file, line) for file, line in frames if _TYPED_CODE.match(file)]
+    return model_line(frames) or (" at {}:{}".format(*typed[-1]) if typed else "")
 
 
 @contextmanager
@@ -108,4 +123,4 @@ def _root_cause(error: BaseException) -> BaseException:
 
 
 def _line_of(error: BaseException) -> str:
-    return model_line((frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__))
+    return any_line((frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__))

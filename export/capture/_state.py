@@ -11,18 +11,10 @@ import torch
 from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
 
-from blockwave.errors import InputError
 from blockwave.export.capture._captured import user_outputs
 
 _MODULES_OWN = frozenset(vars(nn.Module()))
 _CONTAINERS = (list, dict, deque)
-
-
-def state_error(name: str) -> InputError:
-    return InputError(
-        f"the model changes its own '{name}' as it runs, which an ONNX file cannot do; "
-        "make that state an input and an output"
-    )
 
 
 class Attributes:

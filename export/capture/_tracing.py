@@ -15,10 +15,10 @@ from blockwave.export.capture._conditionals import refuse_complex_subgraphs, spe
 from blockwave.export.capture._hidden_branches import HiddenBranchesMode
 from blockwave.export.capture._interception import SpectralMode
 from blockwave.export.capture._size_mode import SizeMode
-from blockwave.export.capture._state import Attributes, calls_agree, limits_norms, state_error
+from blockwave.export.capture._state import Attributes, calls_agree, limits_norms
 from blockwave.export.capture.size_code import traced_with_symbolic_sizes
 from blockwave.export.capture.values import ValueReads
-from blockwave.export.diagnosis import describe_node
+from blockwave.export.diagnosis import describe_node, state_error
 from blockwave.torch_calls import ModelCall
 from blockwave.torch_internals import ASSERT_TENSOR_METADATA, WITH_EFFECTS, forget_input_checks
 from blockwave.trees import TreePath, leaves

@@ -175,6 +175,11 @@ def test_value_that_matters_is_refused_by_line(function, onnx_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_line_of_code_that_has_no_file(onnx_path):
+    with pytest.raises(InputError, match="at <string>:2: the model branches"):
+        export(Function(eval("(\nlambda x: x if x.sum() > 0 else -x)")), (torch.rand(2),), onnx_path)
+
+
 def test_size_from_values_is_one_line(onnx_path, capfd):
     def forward(x):
         return torch.stack(x[x > 0.5].split(2))

@@ -15,11 +15,10 @@ import torch
 from torch import Tensor, fx, nn
 
 from blockwave.errors import InputError, is_our_frame
-from blockwave.export.capture._state import state_error
 from blockwave.export.capture.values._constant_sizes import with_constant_sizes
 from blockwave.export.capture.values._example_run import DATA, ExampleRun
 from blockwave.export.capture.values._influence import only_checks
-from blockwave.export.diagnosis import model_line
+from blockwave.export.diagnosis import any_line, state_error
 from blockwave.torch_calls import ModelCall
 from blockwave.torch_internals import LiveTrace, size_in_example
 
@@ -157,7 +156,7 @@ def _operator_asks() -> bool:
 
 def _line_of(frame: FrameType) -> str:
     """Empty unless it is the model's own."""
-    return model_line([(frame.f_code.co_filename, frame.f_lineno)])
+    return any_line([(frame.f_code.co_filename, frame.f_lineno)])
 
 
 def _frames_in_model() -> list[FrameType]:
