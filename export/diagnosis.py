@@ -56,9 +56,8 @@ def model_line(frames: Iterable[tuple[str, int | None]]) -> str:
 
 def any_line(frames: Iterable[tuple[str, int | None]]) -> str:
     """As `model_line`, but also for code that is in no file, as in `python -c`."""
-    frames = list(frames)
-    typed = [(file, line) for file, line in frames if _TYPED_CODE.match(file)]
-    return model_line(frames) or (" at {}:{}".format(*typed[-1]) if typed else "")
+    theirs = [(file, line) for file, line in frames if _TYPED_CODE.match(file) or model_line([(file, line)])]
+    return " at {}:{}".format(*theirs[-1]) if theirs else ""
 
 
 @contextmanager

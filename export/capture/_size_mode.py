@@ -10,6 +10,7 @@ from blockwave.export.capture._binding import call_replacement
 from blockwave.export.capture._recurrent import recurrent_network
 from blockwave.export.capture._size_operations import OF_SHAPES, OF_SIZES
 from blockwave.export.capture.size_code import SYMBOLIC, follow, formula_of, note_forced_tensor, with_sizes_for_tensors
+from blockwave.export.capture.values import constant_number
 from blockwave.torch_internals import tree_leaves
 
 _CONVERSIONS = {Tensor.__bool__: bool, Tensor.__int__: int, Tensor.__index__: int, Tensor.__float__: float}
@@ -36,5 +37,5 @@ class SizeMode(TorchFunctionMode):
             result = call_replacement(name, OF_SIZES[func], args, kwargs)
         else:
             result = func(*args, **kwargs)
-        follow(name, args, kwargs, result)
+        follow(name, args, kwargs, result, constant_number)
         return result

@@ -105,6 +105,19 @@ def test_values_from_sizes_at_other_sizes(onnx_path):
 
 
 @pytest.mark.thorough
+def test_padding_from_a_size_and_a_buffer(onnx_path):
+    def forward(x, stride):
+        missing = torch.ceil((x.shape[0] - stride) / stride + 1).long() * stride - x.shape[0]
+        padded = nn.functional.pad(x, (stride // 2, missing))
+        return padded if padded.shape[0] > stride else -padded
+
+    model = Function(forward, stride=torch.tensor(4))
+    export(model, (torch.rand(10),), onnx_path, ({0: torch.export.Dim("n", min=5, max=64)},))
+    for x in (torch.rand(5), torch.rand(64)):
+        assert_close(load(onnx_path).run(x)[0], model(x))
+
+
+@pytest.mark.thorough
 def test_constant_is_not_rounded_by_a_cast(onnx_path):
     model = Function(lambda x, rate: x[: int(rate) // 4410], rate=torch.tensor(44100.0))
     export(model, (torch.rand(12),), onnx_path, dtype="float16")

@@ -38,10 +38,13 @@ _TAKES_SIZES = {
     "pad", "repeat", "reshape", "roll", "split", "unflatten", "unfold", "view", "zeros", "istft", "interpolate",
 }  # fmt: skip
 
+# Gives the number in a scalar tensor that nothing affects, such as a buffer, or else None.
+_Constant = Callable[[Tensor], Any]
 
-def follow(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> None:
+
+def follow(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any, constant: _Constant) -> None:
     """Gives the result of the call its formula, if it has one. That is worked out only if something asks for it."""
-    formula = _formula(name[3:-2] if _is_augmented(name) else name.strip("_"), args, kwargs, result)
+    formula = _formula(name[3:-2] if _is_augmented(name) else name.strip("_"), args, kwargs, result, constant)
     is_in_place = (name.endswith("_") and not name.endswith("__")) or name == "__setitem__" or _is_augmented(name)
     for changed in filter(has_formula, (kwargs.get("out"), *args[:is_in_place])):
         delattr(changed, FORMULA)
@@ -50,15 +53,17 @@ def follow(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], result: An
     follow_vector(name, args, kwargs, result)
 
 
-def _formula(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> Callable[[], Any] | None:
+def _formula(
+    name: str, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any, constant: _Constant
+) -> Callable[[], Any] | None:
     has_size = any(isinstance(value, SYMBOLIC) or has_formula(value) for value in args)
     if not (has_size and isinstance(result, Tensor) and result.ndim == 0):
         return None
     dtype = result.dtype
     if name in _SAME_NUMBER:
-        source = _operand(args[0], None)
+        source = _operand(args[0], None, constant)
         return (lambda: _stored(source(), dtype)) if source and dtype in _NUMBERS else None
-    function, given = _function(name, len(args), kwargs), [_operand(value, dtype) for value in args]
+    function, given = _function(name, len(args), kwargs), [_operand(value, dtype, constant) for value in args]
     operands = [operand for operand in given if operand]
     if not function or operands != given or dtype not in (*_NUMBERS, torch.bool):
         return None
@@ -67,11 +72,13 @@ def _formula(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], result: 
     return lambda: _stored(function(*(operand() for operand in operands)), dtype)
 
 
-def _operand(value: Any, dtype: torch.dtype | None) -> Callable[[], Any] | None:
+def _operand(value: Any, dtype: torch.dtype | None, constant: _Constant) -> Callable[[], Any] | None:
     """What gives its number, as an operation with a result of `dtype` reads it. None if it holds no number."""
-    if not (isinstance(value, (int, float, *SYMBOLIC)) or (has_formula(value) and value.dtype in _NUMBERS)):
+    is_scalar = isinstance(value, Tensor) and value.ndim == 0 and value.dtype in _NUMBERS
+    number = constant(value) if is_scalar and not has_formula(value) else value
+    if not (isinstance(number, (int, float, *SYMBOLIC)) or (is_scalar and has_formula(value))):
         return None
-    read: Callable[[], Any] = getattr(value, FORMULA, lambda: value)
+    read: Callable[[], Any] = getattr(value, FORMULA, lambda: number)
     is_narrowed = dtype == torch.float32 and getattr(value, "dtype", None) != dtype
     return (lambda: _stored(read(), torch.float32)) if is_narrowed else read
 

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType, TracebackType
 from typing import Any
 
@@ -37,6 +38,22 @@ _OPERATOR_MODULES = re.compile(
 )
 
 
+_current: ContextVar[tuple[LiveTrace, ExampleRun] | None] = ContextVar("example_run", default=None)
+
+
+def constant_number(scalar: Tensor) -> Any:
+    """What a scalar in the current trace holds, if no input or size affects it. Otherwise None."""
+    if (current := _current.get()) is None or not current[0].is_recording:
+        return None
+    trace, run = current
+    node = trace.node_of(scalar)
+    if run.causes(node) if node else trace.is_stand_in(scalar):
+        return None
+    real = run.value(node) if node else scalar
+    with trace.paused():
+        return real.item()
+
+
 class ValueReads:
     """A read is answered if no input affects the value, or if the model only checks it.
 
@@ -58,6 +75,7 @@ class ValueReads:
         examples = _by_node(trace, zip(inputs, self._examples, strict=True))
         run = ExampleRun(trace, examples, _by_node(trace, weights), self._before_cast)
         reader = _Reader(trace, run, self.checks)
+        token = _current.set((trace, run))
         try:
             with (
                 trace.answering(reader.read, reader.decide, functools.partial(with_constant_sizes, trace, run)),
@@ -66,6 +84,7 @@ class ValueReads:
             ):
                 yield
         finally:
+            _current.reset(token)
             if reader.refusal:  # even if the model caught it, and went another way
                 raise reader.refusal
 
