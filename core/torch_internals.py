@@ -353,7 +353,7 @@ _LAYOUT_FUNCTIONS = {
 @contextmanager
 def answering_questions(answer: Callable[[torch.SymBool, FrameType], bool | None]) -> Iterator[None]:
     """`answer` gets each question that Python asks about sizes, and who asks. None leaves it to the example."""
-    from_example = torch.SymBool.__bool__
+    from_example: Callable[[torch.SymBool], bool] = torch.SymBool.__bool__
 
     def as_bool(question: torch.SymBool) -> bool:
         frame: Any = sys._getframe(1)

@@ -80,7 +80,7 @@ def first_sizes_where(conditions: Sequence[Any], candidates: Mapping[Any, Sequen
     except _UndecidedError:
         return None
     place = np.unravel_index(found.argmax(), found.shape)
-    return {s: int(candidates[s][i]) for s, i in zip(candidates, place, strict=True)} if found.any() else None
+    return {s: int(candidates[s][int(i)]) for s, i in zip(candidates, place, strict=True)} if found.any() else None
 
 
 @functools.lru_cache(maxsize=4096)
