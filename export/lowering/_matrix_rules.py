@@ -26,10 +26,11 @@ def _matrix(value: Any) -> Pair:
 
 
 def _square(value: Any) -> Pair:
-    rows = operator.index(value.shape[-1])  # a dynamic size becomes fixed, and export then names the line
-    if not 0 < rows <= MOST_ROWS:
+    if not is_concrete_int(value.shape[-1]):
+        raise InputError("it does not export for a dynamic number of rows; leave that axis fixed")
+    if not 0 < (rows := value.shape[-1]) <= MOST_ROWS:
         raise InputError(f"it exports for matrices of 1 to {MOST_ROWS} rows, and this one has {rows}")
-    return _matrix(value).map(lambda part: part.reshape(*part.shape[:-2], rows, rows))
+    return _matrix(value)
 
 
 def _like(given: Any, result: Pair) -> Any:

@@ -93,6 +93,12 @@ def test_a_large_matrix_is_refused_by_name(onnx_path):
         export(Function(linalg.inv), (torch.eye(500),), onnx_path)
 
 
+@pytest.mark.thorough
+def test_dynamic_rows_are_refused_by_name(onnx_path):
+    with pytest.raises(InputError, match=r"linalg_inv at .*:\d+: .* dynamic number of rows"):
+        export(Function(linalg.inv), (torch.eye(3),), onnx_path, ({0: "n", 1: "n"},))
+
+
 def beamformer(x):
     spectrum = torch.fft.rfft(x)
     covariance = spectrum @ spectrum.mH + torch.eye(2)
