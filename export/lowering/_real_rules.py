@@ -19,6 +19,7 @@ from blockwave.export.lowering._order_rules import ORDER_RULES
 from blockwave.export.lowering._pairs import Pair, unit_with_sign_of
 from blockwave.export.lowering._running_totals import cumsum, real_cumprod
 from blockwave.export.lowering._scatter_rules import SCATTER_RULES
+from blockwave.torch_internals import size_in_example
 
 aten = torch.ops.aten
 
@@ -74,7 +75,7 @@ def _extreme(op: Any, x: Tensor, dim: Sequence[int] = (), keepdim: bool = False)
 
 def _distances(op: Any, x: Tensor, y: Tensor, p: float = 2.0, compute_mode: int | None = None) -> Any:
     """By a matrix product where PyTorch uses one, as the differences of all pairs may not fit in memory."""
-    are_many = any(isinstance(rows, torch.SymInt) or rows > 25 for rows in (x.shape[-2], y.shape[-2]))
+    are_many = any((size_in_example(rows) or 0) > 25 for rows in (x.shape[-2], y.shape[-2]))
     if p == 2 and (compute_mode == 1 or (not compute_mode and are_many)):
         squares = x.square().sum(-1, keepdim=True) + y.square().sum(-1).unsqueeze(-2) - 2 * x @ y.mT
         return squares.clamp(min=0).sqrt()

@@ -115,6 +115,7 @@ def test_every_rule_in_an_export(onnx_path):
     assert mismatches(onnx_path, cases) == {}
 
 
+@pytest.mark.thorough
 def test_random_draws(onnx_path):
     def draws(weights):
         return weights.multinomial(3), torch.randperm(50), weights.clone().uniform_(2, 3)

@@ -174,6 +174,16 @@ def test_at_dynamic_sizes(function, onnx_path):
     build_engine(onnx_path, onnx_path.with_suffix(".engine"))
 
 
+@pytest.mark.thorough
+def test_determinants_from_another_exporter(onnx_path):
+    def function(x):
+        return [torch.det(x[..., :size, :size]) for size in (1, 2, 4)]
+
+    torch.onnx.export(Function(function).eval(), (x := signal(2, 4, 4),), onnx_path, verbose=False)
+    assert "Det" in op_types(onnx_path)
+    assert_rewritten_matches(function, onnx_path, [x], gone="Det")
+
+
 def test_rewrites_that_cost_nothing_are_in_the_file(onnx_path):
     def function(x):
         return [assigned(x, x > 0, (x / 2)[x > 0]), x.sum().mean()]
