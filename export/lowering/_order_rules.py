@@ -67,7 +67,7 @@ def _searchsorted(
     """Counts the edges that each value has not passed."""
     if isinstance(x, Tensor):
         edges, x = edges if edges.ndim == 1 else edges.unsqueeze(-2), x.unsqueeze(-1)
-    ahead = edges > x if right or side == "right" else edges >= x
+    ahead: Tensor = edges > x if right or side == "right" else edges >= x
     return (~ahead).sum(-1).to(torch.int32 if out_int32 else torch.int64)
 
 

@@ -58,7 +58,7 @@ def _as_strided_scatter(
 
 
 def _masked_select(op: Any, x: Tensor, mask: Tensor) -> Tensor:
-    x, mask = torch.broadcast_tensors(x, mask)  # type: ignore[no-untyped-call]
+    x, mask = torch.broadcast_tensors(x, mask)
     return x.reshape(-1)[mask.reshape(-1)]
 
 
