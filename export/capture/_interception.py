@@ -60,6 +60,7 @@ _NEED_SINGLE |= {
     getattr(torch.linalg, name)
     for name in ("cholesky", "cholesky_ex", "det", "inv", "inv_ex", "slogdet", "solve", "solve_ex", "solve_triangular")
 }
+_SPREADS: dict[Any, Callable[..., Tensor]] = {torch.var_mean: torch.var, torch.std_mean: torch.std}
 _MEANS = set(_spellings("mean", torch.mean, Tensor.mean))
 
 
@@ -70,6 +71,13 @@ def _complex_mean(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtyp
     if not x.is_complex():
         return x.mean(dim, keepdim)
     return torch.complex(x.real.mean(dim, keepdim), x.imag.mean(dim, keepdim))
+
+
+def _complex_spread_and_mean(spread: Callable[..., Tensor], input: Tensor, *args: Any, **options: Any) -> Any:
+    """The argument after `input` is `dim`, or else `unbiased`."""
+    dim = args[0] if args and not isinstance(args[0], bool) else options.get("dim", options.get("axis"))
+    result = spread(input, *args, **options)
+    return result, _complex_mean(input, dim, result.ndim == input.ndim)
 
 
 def _overload(func: Any, args: Any, kwargs: Any) -> Any:
@@ -115,6 +123,8 @@ class SpectralMode(TorchFunctionMode):
             return _call_instead(func, replacement, args, kwargs) if replacement else func(*args, **kwargs)
         if func in _MEANS and any(isinstance(leaf, Tensor) and leaf.is_complex() for leaf in tree_leaves(operands)):
             return _call_instead(func, _complex_mean, *operands)
+        if func in _SPREADS and args and args[0].is_complex():
+            return _complex_spread_and_mean(_SPREADS[func], *args, **operands[1])
         dtypes = {leaf.dtype for leaf in tree_leaves(operands) if isinstance(leaf, Tensor)} if self._half else set()
         if torch.complex64 in dtypes:
             self._widened = True
