@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from blockwave.export.capture._dynamic_groups import CONVOLUTIONS
 from blockwave.export.capture.size_code import SYMBOLIC
-from blockwave.torch_internals import size_formula
+from blockwave.torch_internals import size_formula, size_in_example
 
 
 def linspace(start: Any, end: Any, steps: int, *, dtype: torch.dtype | None = None, device: Any = None) -> Tensor:
@@ -111,6 +111,15 @@ def _max_pool1d(input: Tensor, *args: Any, **options: Any) -> Any:
     return functional.max_pool2d(input.unsqueeze(-2), **given).squeeze(-2)
 
 
+def _cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Any:
+    """PyTorch takes a matrix product above 25 rows. Both ways are right at any size, so the example chooses."""
+    rows = [x.shape[-2] for x in (x1, x2)]
+    if not compute_mode.endswith("if_necessary") or not any(isinstance(count, torch.SymInt) for count in rows):
+        return NotImplemented
+    are_many = any((size_in_example(count) or 0) > 25 for count in rows)
+    return torch.cdist(x1, x2, p, "use_mm_for_euclid_dist" if are_many else "donot_use_mm_for_euclid_dist")
+
+
 _NO_EFFECT_ON_ONE_WINDOW = {"stride", "count_include_pad"}
 _POOL_DEFAULTS = {"padding": 0, "dilation": 1, "ceil_mode": False, "return_indices": False}
 
@@ -118,6 +127,7 @@ _POOL_DEFAULTS = {"padding": 0, "dilation": 1, "ceil_mode": False, "return_indic
 OF_SHAPES: dict[Any, Callable[..., Any]] = {
     **CONVOLUTIONS,
     Tensor.stride: _stride,
+    torch.cdist: _cdist,
     **dict.fromkeys([torch.tensor_split, Tensor.tensor_split], _tensor_split),
     **{
         getattr(functional, f"{kind}_pool{rank}d"): functools.partial(_whole_pool, reduce, rank)

@@ -141,9 +141,10 @@ def test_along_a_dynamic_axis(onnx_path):
         "sum": lambda v: v.x.cumsum(1),
         "products": lambda v: (v.x.cumprod(1), (v.x * 1j + 0.5).cumprod(1), (v.x * 1j + 0.5).prod(1)),
         "spread": lambda v: torch.std_mean(v.x * 1j + v.x.flip(1), 1, keepdim=True),
+        "distances": lambda v: torch.cdist(v.x.T, v.x.T + 9),
         "median": lambda v: v.x.median(1).values,
     }
-    first, *others = ({"x": torch.randn(2, n, generator=torch.Generator().manual_seed(0))} for n in (9, 2, 14))
+    first, *others = ({"x": torch.randn(2, n, generator=torch.Generator().manual_seed(0))} for n in (9, 2, 30))
     assert mismatches(onnx_path, cases, first, atol=1e-6, dynamic={"x": {1: Dim.DYNAMIC}}, other_inputs=others) == {}
 
 
