@@ -252,9 +252,9 @@ def test_a_transform_with_many_dynamic_sizes_stays_portable_in_a_wide_profile(on
     assert Manifest.read(engine).plugin_layers == 0
 
 
-class Sampled(nn.Module):
+class Distinct(nn.Module):
     def forward(self, x):
-        return torch.multinomial(x, 1)
+        return x.unique().sum()
 
 
 class Sorted(nn.Module):
@@ -263,7 +263,7 @@ class Sorted(nn.Module):
 
 
 @needs_tensorrt
-@pytest.mark.parametrize(("module", "reason"), [(Sampled, "does not have this operator"), (Sorted, "K exceeds")])
+@pytest.mark.parametrize(("module", "reason"), [(Distinct, "Unique node"), (Sorted, "K exceeds")])
 def test_a_failed_build_names_the_module_and_the_line(onnx_path, module, reason):
     export(nn.Sequential(nn.Sigmoid(), module()), (signal(1, 4000),), onnx_path)
     place = f"'1' ({module.__name__}) at {Path(__file__).name}:{inspect.getsourcelines(module.forward)[1] + 1}: "
