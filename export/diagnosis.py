@@ -19,7 +19,7 @@ from blockwave.torch_internals import (
     no_partial_graphs,
 )
 
-_LIBRARY_FILE = re.compile(r"[/\\](torch|onnxscript|onnx_ir|sympy)[/\\]|contextlib\.py|^<")
+_LIBRARY_FILE = re.compile(r"[/\\](torch|onnxscript|onnx_ir|sympy|numpy)[/\\]|contextlib\.py|^<")
 _TYPED_CODE = re.compile(r"<(string|stdin|i?python-input)")
 _OUR_PACKAGES = ("blockwave", "blockwave.export", "blockwave.models")
 

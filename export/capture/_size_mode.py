@@ -14,6 +14,7 @@ from blockwave.export.capture.values import constant_number
 from blockwave.torch_internals import tree_leaves
 
 _CONVERSIONS = {Tensor.__bool__: bool, Tensor.__int__: int, Tensor.__index__: int, Tensor.__float__: float}
+_FROM_DATA = {torch.tensor, torch.as_tensor, Tensor.new_tensor}
 _READERS = {Tensor.item, Tensor.tolist, *_CONVERSIONS}
 
 
@@ -29,6 +30,8 @@ class SizeMode(TorchFunctionMode):
                 note_forced_tensor()
             return _CONVERSIONS[func](number)
         args, kwargs = with_sizes_for_tensors(name, args, kwargs)
+        if func in _FROM_DATA:  # PyTorch sees the symbolic sizes in a list, but not those in a shape
+            args = [list(value) if isinstance(value, torch.Size) else value for value in args]
         if network := recurrent_network(func, args):
             return network(*args, **kwargs)
         if func in OF_SHAPES and args and (result := OF_SHAPES[func](*args, **kwargs)) is not NotImplemented:

@@ -55,6 +55,21 @@ def _one_hot(input: Tensor, num_classes: int) -> Tensor:
     return (input[..., None] == torch.arange(num_classes, device=input.device)).long()
 
 
+def _repeat_interleave(input: Tensor, repeats: Any = None, dim: int | None = None, **_: Any) -> Any:
+    """The exporter's translation needs a fixed count."""
+    if not isinstance(repeats, torch.SymInt):
+        return NotImplemented
+    x, axis = (input.flatten(), 0) if dim is None else (input, dim % input.ndim)
+    return x.unsqueeze(axis + 1).expand(*x.shape[: axis + 1], repeats, *x.shape[axis + 1 :]).flatten(axis, axis + 1)
+
+
+def _power(power: Callable[..., Tensor], input: Any, exponent: Any, **options: Any) -> Any:
+    """The exporter's translation needs a fixed exponent, or a tensor."""
+    if not (isinstance(input, Tensor) and isinstance(exponent, SYMBOLIC)):
+        return NotImplemented
+    return power(input, as_tensor(exponent, device=input.device), **options)
+
+
 def _stride(input: Tensor, dim: int | None = None) -> Any:
     """ONNX has no strides, so those of a contiguous tensor are worked out from its sizes."""
     is_dynamic = any(isinstance(size, torch.SymInt) for size in input.shape)
@@ -128,6 +143,8 @@ OF_SHAPES: dict[Any, Callable[..., Any]] = {
     **CONVOLUTIONS,
     Tensor.stride: _stride,
     torch.cdist: _cdist,
+    **dict.fromkeys([torch.repeat_interleave, Tensor.repeat_interleave], _repeat_interleave),
+    **{power: functools.partial(_power, power) for power in (torch.pow, Tensor.pow, Tensor.pow_, Tensor.__pow__)},
     **dict.fromkeys([torch.tensor_split, Tensor.tensor_split], _tensor_split),
     **{
         getattr(functional, f"{kind}_pool{rank}d"): functools.partial(_whole_pool, reduce, rank)

@@ -109,6 +109,15 @@ def _power(base: Any, exponent: Any) -> Any:
     return whole.power(base, exponent)
 
 
+def _remainder(dividend: Any, divisor: Any) -> Any:
+    """For floats, Mod gives the dividend's sign, and Python the divisor's."""
+    if not (_is_float(dividend) or _is_float(divisor)):
+        return op.Mod(dividend, divisor)
+    left = op.Mod(_exact(dividend), _exact(divisor), fmod=1)
+    exact = op.Sub(left, op.Mul(op.Floor(op.Div(left, _exact(divisor))), _exact(divisor)))
+    return _float_size(exact, operator.mod, dividend, divisor)
+
+
 def _to_float(size: Any) -> Any:
     return _float_size(_exact(size), float, size)
 
@@ -121,6 +130,7 @@ FLOAT_SIZE_TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     operator.add: _arithmetic(operator.add, op.Add),
     operator.sub: _arithmetic(operator.sub, op.Sub),
     operator.mul: _multiply,
+    operator.mod: _remainder,
     operator.pow: _power,
     operator.lshift: whole.shifted_left,
     operator.rshift: whole.shifted_right,

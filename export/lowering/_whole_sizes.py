@@ -19,7 +19,7 @@ _LARGEST_SIZE = 2**48
 # TensorRT computes a shape only from tensors of up to this many elements.
 _LONGEST_TABLE = 64
 _LOGARITHMS = (math.log, math.log2, math.log10)
-_NOT_MONOTONIC = (abs, math.sin, math.cos)
+_NOT_MONOTONIC = (abs, operator.mod, math.sin, math.cos)
 
 
 class _Ratio(NamedTuple):

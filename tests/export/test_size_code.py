@@ -63,6 +63,7 @@ def whole_numbers(x):
         int(math.log10(n)),
         ((n + 7) & ~7) + (n & 3) + (n | 1) + (n >> 2),
         int(np.prod(x.shape)) + np.ceil(n / 3).astype(int) + int(np.round(n / 4)),
+        x.shape.numel() + math.prod(divmod(n, 7)),
         sum(map(int, x.shape)) + int(math.pow(n, 2)),
     ]
 
@@ -80,7 +81,9 @@ def floats(x):
         x * math.log(n) + math.cos(math.pi / n) + math.sin(1 / n) + math.exp(-1 / n),
         x * torch.exp(-2j * math.pi / n * torch.arange(n)),
         x[:, : math.isqrt(n) + int(n * 0.7)],
-        x * 2 if n & (n - 1) == 0 else x * 2.0,
+        x * 2 if n & (n - 1) == 0 else x * 3,
+        x.abs() ** (1 / n) + -n % 2.5 + n / 4 % 1,
+        x / torch.tensor(x.shape).prod(),
     ]
 
 
@@ -125,6 +128,7 @@ def factories(x):
     batch, n = x.shape
     return [
         [torch.linspace(-1, 1, steps=batch), torch.linspace(0, n, 5), torch.logspace(-1, 1, n, base=2)],
+        [x.repeat_interleave(n // 8, 1), torch.repeat_interleave(x, batch)],
         [torch.eye(batch, n), functional.one_hot(torch.arange(4), n)],
         [torch.kaiser_window(n), torch.kaiser_window(batch, False, 5.0)],
     ]

@@ -50,8 +50,12 @@ def _with_complex_numbers(kind: type) -> dict[str, Any]:
     return {name: method(name) for name in ("__mul__", "__rmul__", "__rtruediv__")}
 
 
+_DIVISIONS = {
+    "__divmod__": lambda size, other: (size // other, size % other),
+    "__rdivmod__": lambda size, other: (other // size, other % size),
+}
 _NUMPY_METHODS = {"__array_ufunc__": _apply_ufunc, "__array_function__": _apply_function, "astype": _astype}
 METHODS: dict[type, dict[str, Any]] = {
-    torch.SymInt: _NUMPY_METHODS | BIT_METHODS | _with_complex_numbers(torch.SymInt),
+    torch.SymInt: _NUMPY_METHODS | _DIVISIONS | BIT_METHODS | _with_complex_numbers(torch.SymInt),
     torch.SymFloat: _NUMPY_METHODS | _with_complex_numbers(torch.SymFloat),
 }

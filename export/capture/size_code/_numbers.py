@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from types import BuiltinMethodType
 from typing import Any
 
 import numpy as np
@@ -102,9 +103,12 @@ def _for_sizes_too(original: Callable[..., Any], of_sizes: Callable[..., Any]) -
 _REPLACEMENTS = {id(original): _for_sizes_too(original, of_sizes) for original, of_sizes in _OF_SIZES.items()}
 _REPLACEMENTS[id(len)] = _length
 _REPLACEMENTS[id(map)] = lambda function, *items, **options: map(size_aware(function), *items, **options)
-REPLACED_NAMES = {function.__name__ for function in (*_OF_SIZES, len, map)}
+REPLACED_NAMES = {function.__name__ for function in (*_OF_SIZES, len, map, torch.Size.numel)}
 
 
 def size_aware(function: Any) -> Any:
     """What to call in place of `function`. For arguments that are no symbolic sizes, it does just the same."""
+    shape = function.__self__ if isinstance(function, BuiltinMethodType) else None
+    if isinstance(shape, torch.Size) and function.__name__ == "numel":
+        return lambda: math.prod(shape)
     return _REPLACEMENTS.get(id(function), function)
