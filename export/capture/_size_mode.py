@@ -4,17 +4,19 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from blockwave.export.capture._binding import call_replacement
 from blockwave.export.capture._recurrent import recurrent_network
-from blockwave.export.capture._size_operations import OF_SHAPES, OF_SIZES
+from blockwave.export.capture._size_factories import FACTORIES
+from blockwave.export.capture._size_operations import OPERATIONS
 from blockwave.export.capture.size_code import SYMBOLIC, follow, formula_of, note_forced_tensor, with_sizes_for_tensors
 from blockwave.export.capture.values import constant_number
 from blockwave.torch_internals import tree_leaves
 
 _CONVERSIONS = {Tensor.__bool__: bool, Tensor.__int__: int, Tensor.__index__: int, Tensor.__float__: float}
-_FROM_DATA = {torch.tensor, torch.as_tensor, Tensor.new_tensor}
+_TAKE_A_SHAPE = {torch.tensor, torch.as_tensor, Tensor.new_tensor, functional.affine_grid}
 _READERS = {Tensor.item, Tensor.tolist, *_CONVERSIONS}
 
 
@@ -30,14 +32,14 @@ class SizeMode(TorchFunctionMode):
                 note_forced_tensor()
             return _CONVERSIONS[func](number)
         args, kwargs = with_sizes_for_tensors(name, args, kwargs)
-        if func in _FROM_DATA:  # PyTorch sees the symbolic sizes in a list, but not those in a shape
+        if func in _TAKE_A_SHAPE:  # PyTorch sees the symbolic sizes in a list, but not those in a shape
             args = [list(value) if isinstance(value, torch.Size) else value for value in args]
         if network := recurrent_network(func, args):
             return network(*args, **kwargs)
-        if func in OF_SHAPES and args and (result := OF_SHAPES[func](*args, **kwargs)) is not NotImplemented:
+        if func in OPERATIONS and args and (result := OPERATIONS[func](*args, **kwargs)) is not NotImplemented:
             return result
-        if func in OF_SIZES and any(isinstance(leaf, SYMBOLIC) for leaf in tree_leaves((args, kwargs))):
-            result = call_replacement(name, OF_SIZES[func], args, kwargs)
+        if func in FACTORIES and any(isinstance(leaf, SYMBOLIC) for leaf in tree_leaves((args, kwargs))):
+            result = call_replacement(name, FACTORIES[func], args, kwargs)
         else:
             result = func(*args, **kwargs)
         follow(name, args, kwargs, result, constant_number)

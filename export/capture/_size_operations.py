@@ -1,4 +1,4 @@
-"""Operations whose own trace fixes a dynamic size, or limits it for no reason. Each has PyTorch's parameters."""
+"""Operations whose own trace fixes a dynamic size, or limits it for no reason."""
 
 import functools
 import math
@@ -10,49 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from blockwave.export.capture._dynamic_groups import CONVOLUTIONS
+from blockwave.export.capture._size_factories import as_tensor
 from blockwave.export.capture.size_code import SYMBOLIC
 from blockwave.torch_internals import size_formula, size_in_example
-
-
-def linspace(start: Any, end: Any, steps: int, *, dtype: torch.dtype | None = None, device: Any = None) -> Tensor:
-    """As PyTorch does, it counts the first half up from `start` and the second down from `end`."""
-    dtype = dtype or torch.get_default_dtype()
-    if not dtype.is_floating_point:  # PyTorch then rounds the ends first
-        start, end = (torch.sym_int(bound) for bound in (start, end))
-    working = torch.promote_types(dtype, torch.float32)
-    first, last, gaps = (_scalar(number, working, device) for number in (start, end, steps - 1))
-    step, index = (last - first) / gaps.clamp(min=1), torch.arange(steps, device=device)
-    upwards, downwards = first + step * index.to(working), last - step * (gaps - index.to(working))
-    return torch.where(index < torch.sym_max(steps // 2, 1), upwards, downwards).to(dtype)
-
-
-def logspace(
-    start: Any, end: Any, steps: int, base: float = 10.0, *, dtype: torch.dtype | None = None, device: Any = None
-) -> Tensor:
-    return torch.pow(base, linspace(start, end, steps, device=device)).to(dtype or torch.get_default_dtype())
-
-
-def as_tensor(data: Any, dtype: torch.dtype | None = None, device: Any = None) -> Tensor:
-    if isinstance(data, SYMBOLIC):
-        return _scalar(data, dtype or (torch.int64 if isinstance(data, torch.SymInt) else torch.float32), device)
-    return torch.tensor(data, dtype=dtype, device=device)
-
-
-def _scalar(number: Any, dtype: torch.dtype, device: Any) -> Tensor:
-    return number.to(dtype) if isinstance(number, Tensor) else torch.scalar_tensor(number, dtype=dtype, device=device)
-
-
-def _new_tensor(input: Tensor, data: Any, *, dtype: torch.dtype | None = None, device: Any = None) -> Tensor:
-    return as_tensor(data, dtype or input.dtype, device or input.device)
-
-
-def eye(n: int, m: int | None = None, *, dtype: torch.dtype | None = None, device: Any = None) -> Tensor:
-    rows, columns = (torch.arange(count, device=device) for count in (n, n if m is None else m))
-    return (rows[:, None] == columns).to(dtype or torch.get_default_dtype())
-
-
-def _one_hot(input: Tensor, num_classes: int) -> Tensor:
-    return (input[..., None] == torch.arange(num_classes, device=input.device)).long()
 
 
 def _repeat_interleave(input: Tensor, repeats: Any = None, dim: int | None = None, **_: Any) -> Any:
@@ -139,7 +99,7 @@ _NO_EFFECT_ON_ONE_WINDOW = {"stride", "count_include_pad"}
 _POOL_DEFAULTS = {"padding": 0, "dilation": 1, "ceil_mode": False, "return_indices": False}
 
 # Each of these gives `NotImplemented` where PyTorch's own will do.
-OF_SHAPES: dict[Any, Callable[..., Any]] = {
+OPERATIONS: dict[Any, Callable[..., Any]] = {
     **CONVOLUTIONS,
     Tensor.stride: _stride,
     torch.cdist: _cdist,
@@ -152,14 +112,4 @@ OF_SHAPES: dict[Any, Callable[..., Any]] = {
         for rank in (1, 2, 3)
     },
     **dict.fromkeys([functional.max_pool1d, torch.max_pool1d], _max_pool1d),
-}
-
-# For calls with a symbolic size among their arguments.
-OF_SIZES: dict[Any, Callable[..., Any]] = {
-    torch.linspace: linspace,
-    torch.logspace: logspace,
-    torch.eye: eye,
-    functional.one_hot: _one_hot,
-    torch.as_tensor: as_tensor,
-    Tensor.new_tensor: _new_tensor,
 }

@@ -129,6 +129,8 @@ def factories(x):
     return [
         [torch.linspace(-1, 1, steps=batch), torch.linspace(0, n, 5), torch.logspace(-1, 1, n, base=2)],
         [x.repeat_interleave(n // 8, 1), torch.repeat_interleave(x, batch)],
+        functional.affine_grid(x[:, :6].reshape(-1, 2, 3), x[:, None, None].shape, align_corners=False),
+        functional.affine_grid(x[:, :12].reshape(-1, 3, 4), (batch, 1, 2, batch + 1, n), align_corners=True),
         [torch.eye(batch, n), functional.one_hot(torch.arange(4), n)],
         [torch.kaiser_window(n), torch.kaiser_window(batch, False, 5.0)],
     ]
@@ -243,6 +245,7 @@ def test_python_is_as_before_in_other_threads_and_afterwards(onnx_path):
     assert (function.__code__, ordinary.__code__, vars(torch.SymInt), vars(torch.SymFloat)) == before
 
 
+@pytest.mark.thorough
 def test_file_that_changed_after_its_import_is_not_trusted(onnx_path, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "edited_later.py").write_text("def scaled(x):\n    return x * int(x.shape[0] + 1)\n")
