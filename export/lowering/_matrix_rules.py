@@ -14,7 +14,7 @@ from torch import Tensor
 from blockwave.errors import InputError
 from blockwave.export.lowering import _elimination as elimination
 from blockwave.export.lowering._pairs import ComplexValue, Pair, joined
-from blockwave.torch_internals import is_concrete_int
+from blockwave.torch_internals import is_concrete_int, size_formula, size_in_example
 
 aten = torch.ops.aten
 # Each row adds nodes to the file, and seconds to an export and to an engine's build.
@@ -26,11 +26,20 @@ def _matrix(value: Any) -> Pair:
 
 
 def _square(value: Any) -> Pair:
+    if _is_cut_to_a_number(value.shape[-1]):
+        every = torch.arange(operator.index(value.shape[-1]), device=_matrix(value).re.device)
+        value = _matrix(value).map(lambda part: part.index_select(-2, every).index_select(-1, every))
     if not is_concrete_int(value.shape[-1]):
         raise InputError("it does not export for a dynamic number of rows; leave that axis fixed")
     if not 0 < (rows := value.shape[-1]) <= MOST_ROWS:
         raise InputError(f"it exports for matrices of 1 to {MOST_ROWS} rows, and this one has {rows}")
     return _matrix(value)
+
+
+def _is_cut_to_a_number(size: Any) -> bool:
+    """As by `[:3, :3]` of a dynamic axis. That the axis has as many then becomes a condition."""
+    formula = size_formula(size)
+    return type(formula).__name__ == "Min" and size_in_example(size) in formula.args
 
 
 def _like(given: Any, result: Pair) -> Any:

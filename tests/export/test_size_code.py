@@ -117,6 +117,7 @@ def pieces(x):
     padded = functional.pad(x, (0, 8 * hops + 16 - n))
     return [
         padded.as_strided((len(x), hops + 1, 16), (padded.stride(0), 8, 1)),
+        torch.linalg.inv((x[:, None] * x[..., None])[:, :3, :3] + torch.eye(3)),
         [*x.chunk(2, 1), *x.tensor_split(3, dim=1)],
         [x[:, -(n // 4) :], x[:, 10:40], x[:, -30 : n // 2 + 20], x[:, :: n // 4]],
         [functional.avg_pool1d(x, n), functional.max_pool2d(x[None], kernel_size=x.shape)],
