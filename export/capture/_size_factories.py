@@ -67,7 +67,7 @@ def _affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None 
 
     axes = torch.meshgrid(*map(positions, size[2:]), indexing="ij")
     points = torch.stack([*reversed(axes), torch.ones_like(axes[0])], -1)
-    return (points.flatten(0, -2) @ theta.mT).unflatten(1, axes[0].shape)
+    return torch.unflatten(points.flatten(0, -2) @ theta.mT, 1, axes[0].shape)
 
 
 # For calls with a symbolic size among their arguments.
