@@ -21,7 +21,7 @@ from zoo.sizes import SizeRange
 from zoo.subject import Subject
 
 FIXED_FILE, DYNAMIC_FILE, STOCK_FILE = "fixed.onnx", "dynamic.onnx", "stock.onnx"
-# At further sizes, an error may be this, or ten times what validation accepted.
+# At further sizes, a larger error than this is left to validation, which allows for a model that magnifies rounding.
 _SMALL_ERROR = 1e-4
 # The stock export is timed unless it is plainly wrong, though its transforms keep only a few digits.
 _STOCK_ERROR = 0.2
@@ -44,7 +44,7 @@ def export_dynamic(subject: Subject, folder: Path) -> None:
         warnings.simplefilter("always")
         export(subject.model, tuple(subject.inputs), path, dynamic_shapes=asked.dynamic_shapes())
     narrowings = [str(warning.message) for warning in caught if "takes fewer sizes" in str(warning.message)]
-    allowed = max(_SMALL_ERROR, 10 * _validated_error(subject, path))
+    _validated_error(subject, path)
     session = load(path, "cpu")
     for sizes in [*asked.refused_by(read_signature(onnx.load(path))), *asked.probes()]:
         inputs = asked.inputs_at(sizes)
@@ -56,7 +56,8 @@ def export_dynamic(subject: Subject, folder: Path) -> None:
             found = session.run(*inputs)
         except InputError as refusal:
             raise TrialFailed("; ".join(narrowings) or str(refusal)) from refusal
-        if not (error := max(map(relative_error, found, expected))) <= allowed:
+        error = np.max(list(map(relative_error, found, expected)))
+        if not (error <= _SMALL_ERROR or validate(subject.model, session, tuple(inputs)).passed):
             raise TrialFailed(f"the error is {error:.1e} at {sizes}")
 
 
