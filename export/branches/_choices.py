@@ -21,6 +21,8 @@ from blockwave.torch_internals import (
 )
 
 _CANDIDATES = 2**18
+# In terms. Choices among earlier choices grow exponentially, and PyTorch reasons about each size again and again.
+_LONGEST_CHOICE = 64
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "Add": operator.add, "Mul": operator.mul, "FloorDiv": operator.floordiv, "CleanDiv": operator.floordiv,
     "Mod": operator.mod, "PythonMod": operator.mod, "Max": torch.sym_max, "Min": torch.sym_min, "Pow": operator.pow,
@@ -104,6 +106,8 @@ class Choices:
         for formula in _candidates(condition, a, b):
             if self.proves(_equal(formula, a), condition) and self.proves(_equal(formula, b), otherwise):
                 return self.size(formula)
+        if _length(condition, a, b, b) > _LONGEST_CHOICE:
+            raise CannotMergeError
         return self.size(b) + self.flag(condition) * self.size(a - b)
 
     def last_reached(self, exits: Sequence[tuple[Any, Any]], last: Any) -> Any:
@@ -160,7 +164,7 @@ class Choices:
             return formula
         parts = [self._simplified(part, condition) for part in formula.args]
         if type(formula).__name__ in ("Min", "Max"):
-            for value in (sympy.S.Zero, *parts):
+            for value in (sympy.S.Zero, sympy.S.One, *parts):
                 if self.proves(_equal(formula, value), condition):
                     return value
         return formula if tuple(parts) == formula.args else formula.func(*parts)
@@ -168,6 +172,10 @@ class Choices:
 
 def _equal(first: Any, second: Any) -> Any:
     return sympy.Eq(first, second, evaluate=False)
+
+
+def _length(*formulas: Any) -> int:
+    return sum(1 for formula in formulas for _ in sympy.preorder_traversal(formula))
 
 
 def _remainders(*formulas: Any) -> list[Any]:
@@ -185,4 +193,5 @@ def _candidates(condition: Any, a: Any, b: Any) -> Iterator[Any]:
             up, down = step * FloorDiv(size + step - 1, step) - size, step * FloorDiv(size, step) - size
             yield from (side + change for side in sides for change in (up, -up, down, -down))
     yield from sides
-    yield from (sympy.Max(a, b, evaluate=False), sympy.Min(a, b, evaluate=False))
+    if _length(a, b) <= _LONGEST_CHOICE:
+        yield from (sympy.Max(a, b, evaluate=False), sympy.Min(a, b, evaluate=False))

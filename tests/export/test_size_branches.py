@@ -125,7 +125,7 @@ def test_padding_only_if_it_must_costs_one_node(onnx_path, length):
 
 
 @pytest.mark.filterwarnings("error:axis")
-@pytest.mark.parametrize("length", [16, thorough(27)])
+@pytest.mark.parametrize("length", [thorough(16), thorough(27)])
 def test_other_branches_are_merged(onnx_path, length):
     exported(onnx_path, [power_of_two, flags, none_unless_padded, table_for_one_size], length)
 
