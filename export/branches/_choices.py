@@ -22,7 +22,7 @@ from blockwave.torch_internals import (
 
 _CANDIDATES = 2**18
 # In terms. Choices among earlier choices grow exponentially, and PyTorch reasons about each size again and again.
-_LONGEST_CHOICE = 64
+_LONGEST_CHOICE = 160
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "Add": operator.add, "Mul": operator.mul, "FloorDiv": operator.floordiv, "CleanDiv": operator.floordiv,
     "Mod": operator.mod, "PythonMod": operator.mod, "Max": torch.sym_max, "Min": torch.sym_min, "Pow": operator.pow,
@@ -192,6 +192,7 @@ def _candidates(condition: Any, a: Any, b: Any) -> Iterator[Any]:
         if not _remainders(size):
             up, down = step * FloorDiv(size + step - 1, step) - size, step * FloorDiv(size, step) - size
             yield from (side + change for side in sides for change in (up, -up, down, -down))
+            yield FloorDiv(size + step - 1, step)
     yield from sides
     if _length(a, b) <= _LONGEST_CHOICE:
         yield from (sympy.Max(a, b, evaluate=False), sympy.Min(a, b, evaluate=False))
