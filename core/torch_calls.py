@@ -57,7 +57,7 @@ class ModelCall:
     def __init__(self, arguments: Any, keywords: Mapping[str, Any] | None = None, order: Sequence[str] = ()) -> None:
         """A tuple or list holds the arguments; anything else is the one argument.
 
-        The keywords follow them, sorted as in `order`, which holds names of parameters or of inputs.
+        The keywords follow them, sorted as in `order`. Those that it lacks come last.
         """
         import torch
 
@@ -66,7 +66,7 @@ class ModelCall:
             keywords = arguments.keywords if isinstance(arguments, Arguments) else {}
         if not isinstance(keywords, Mapping) or not all(isinstance(name, str) for name in keywords):
             raise InputError("kwargs must be a dict from the names of forward's parameters to their values")
-        in_order = {name: keywords[name] for name in sorted(keywords, key=lambda name: _place(name, order))}
+        in_order = {name: keywords[name] for name in (*order, *keywords) if name in keywords}
         self.arguments: tuple[Any, ...]
         self.keywords: dict[str, Any]
         self.arguments, self.keywords = map_leaves(
@@ -99,11 +99,13 @@ class ModelCall:
         return outputs
 
 
-def _place(keyword: str, order: Sequence[str]) -> int:
-    """The tensors inside a container are inputs with longer names, such as `batch_image`."""
-    if keyword in order:
-        return order.index(keyword)
-    return next((place for place, name in enumerate(order) if name.startswith(f"{keyword}_")), len(order))
+def call_for_inputs(model: "torch.nn.Module", arguments: Any, keywords: Any, inputs: Sequence[str]) -> ModelCall:
+    """With its keywords in the order of an exported file's inputs."""
+    call = ModelCall(arguments, keywords, list(forward_signature(model).parameters))
+    # The tensors inside a container are inputs with longer names, such as `batch_image`.
+    starts = [[key for key in call.keywords if f"{name}_".startswith(f"{key}_")] for name in inputs]
+    by_keyword = starts[sum(isinstance(path[0], int) for path in call.paths) :]
+    return ModelCall(Arguments(call.arguments), call.keywords, [max(keys, key=len) for keys in by_keyword if keys])
 
 
 def forward_signature(model: "torch.nn.Module") -> inspect.Signature:

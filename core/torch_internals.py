@@ -244,6 +244,22 @@ class LiveTrace:
             yield
 
     @contextmanager
+    def watching_nodes(self, on_node: Callable[[fx.Node], None]) -> Iterator[None]:
+        """Gives it the nodes of each operator, as soon as they are recorded."""
+        record = proxy_tensor.proxy_call
+
+        def recorded(*args: Any) -> Any:
+            last = next(iter(reversed(self.graph.nodes)), None)
+            result = record(*args)
+            new = itertools.takewhile(lambda node: node is not last, reversed(self.graph.nodes))
+            for node in reversed(list(new)):
+                on_node(node)
+            return result
+
+        with patch.object(proxy_tensor, "proxy_call", recorded):
+            yield
+
+    @contextmanager
     def following_data(self, on_assignment: Callable[[torch.Tensor, torch.Tensor], None]) -> Iterator[None]:
         """A trace loses `tensor.data`. It also misses `tensor.data = other`, and would go on with the old values."""
         descriptor: Any = torch.Tensor.data
@@ -252,7 +268,7 @@ class LiveTrace:
             return tensor.detach() if self.is_stand_in(tensor) and self.is_recording else descriptor.__get__(tensor)
 
         def assign(tensor: torch.Tensor, other: torch.Tensor) -> None:
-            if self.is_recording and self.is_stand_in(tensor) and storage_of(tensor) != storage_of(other):
+            if self.is_recording and self.is_stand_in(tensor) and tensor is not other:
                 on_assignment(tensor, other)
                 other = other.detach()
                 self._tracer.tensor_tracker[tensor] = self._tracer.tensor_tracker[other]

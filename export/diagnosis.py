@@ -36,6 +36,10 @@ def state_error(name: str) -> InputError:
     )
 
 
+def state_warning(name: str) -> str:
+    return f"the model changes '{name}' on every call, but the file always does what the first call does"
+
+
 def describe_node(node: fx.Node, target: object = None) -> str:
     """The operation, and the line of the model that asked for it."""
     operation = getattr(target or node.target, "overloadpacket", node.target)

@@ -102,8 +102,10 @@ def _by_keyword(parameters: Collection[inspect.Parameter], given: Sequence[Input
         raise InputError(f"no --input is given for {', '.join(missing)}")
     files = named | dict(zip(reversed(needed), reversed(unnamed), strict=False))
     found = {p.name: files[p.name] for p in keyword_only if p.name in files}
+    # A lone array of a .npz file is the first argument, whatever it is called there.
+    is_lone_array = len(given) == 1 and given[0].source.suffix.lower() == ".npz" and bool(positional)
     # If a needed parameter has no file, those with names of their own are the entries of its dict.
-    if any(p.kind is p.VAR_KEYWORD for p in parameters) and len(unnamed) >= unfilled:
+    if any(p.kind is p.VAR_KEYWORD for p in parameters) and len(unnamed) >= unfilled and not is_lone_array:
         if unnamed[len(needed) :] and not positional and not any(p.kind is p.VAR_POSITIONAL for p in parameters):
             raise InputError("forward takes its arguments only by keyword, so give each as --input NAME=FILE")
         found |= {name: one for name, one in named.items() if name not in [p.name for p in parameters]}

@@ -17,7 +17,7 @@ from blockwave.runtime.session import Session
 from blockwave.runtime.tensors import as_input, kind_of, to_pairs
 from blockwave.runtime.validation import TOLERANCES, Report, TorchReference, widen
 from blockwave.signature import Signature, TensorSpec, read_signature
-from blockwave.torch_calls import ModelCall, to_tensor
+from blockwave.torch_calls import call_for_inputs, to_tensor
 
 if TYPE_CHECKING:
     import torch
@@ -49,7 +49,7 @@ def save_for_polygraphy(
     from polygraphy.comparator import RunResults
     from polygraphy.json import to_json
 
-    call = ModelCall(args, order=[spec.name for spec in session.inputs])
+    call = call_for_inputs(model, args, None, [spec.name for spec in session.inputs])
     given = list(map(as_input, call.tensors, session.inputs))
     with explained("the PyTorch model fails on the given inputs"):
         expected = TorchReference(model, call).run(given)

@@ -15,12 +15,8 @@ class SpectralConv(nn.Module):
         modes = self.modes
         spectrum = torch.fft.rfft2(x)
         mixed = torch.zeros(batch, channels, height, width // 2 + 1, dtype=torch.cfloat, device=x.device)
-        mixed[:, :, :modes, :modes] = torch.einsum(
-            "bixy,ioxy->boxy", spectrum[:, :, :modes, :modes], self.weight[0, :, :, :modes, :modes]
-        )
-        mixed[:, :, -modes:, :modes] = torch.einsum(
-            "bixy,ioxy->boxy", spectrum[:, :, -modes:, :modes], self.weight[1, :, :, -modes:, :modes]
-        )
+        mixed[:, :, :modes, :modes] = torch.einsum("bixy,ioxy->boxy", spectrum[:, :, :modes, :modes], self.weight[0])
+        mixed[:, :, -modes:, :modes] = torch.einsum("bixy,ioxy->boxy", spectrum[:, :, -modes:, :modes], self.weight[1])
         return torch.fft.irfft2(mixed, s=(height, width))
 
 

@@ -18,7 +18,7 @@ from blockwave.export.capture._size_mode import SizeMode
 from blockwave.export.capture._state import Attributes, calls_agree, limits_norms
 from blockwave.export.capture.size_code import traced_with_symbolic_sizes
 from blockwave.export.capture.values import ValueReads
-from blockwave.export.diagnosis import describe_node, state_error
+from blockwave.export.diagnosis import describe_node, state_error, state_warning
 from blockwave.torch_calls import ModelCall
 from blockwave.torch_internals import ASSERT_TENSOR_METADATA, WITH_EFFECTS, forget_input_checks
 from blockwave.trees import TreePath, leaves
@@ -133,9 +133,7 @@ def _refuse_state_in_attributes(
         raise state_error("' and '".join(changed))
     # Two calls cannot show that a count, or a list that grows, never comes to matter.
     for name in still_changing:
-        warnings.warn(
-            f"the model changes '{name}' on every call, but the file always does what the first call does", stacklevel=1
-        )
+        warnings.warn(state_warning(name), stacklevel=1)
 
 
 def _decompose_complex(program: ExportedProgram, has_rule: Callable[[Any], object]) -> ExportedProgram:

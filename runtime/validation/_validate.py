@@ -13,7 +13,7 @@ from blockwave.runtime.validation._locate import locate
 from blockwave.runtime.validation._report import Report
 from blockwave.runtime.validation._torch_reference import TorchReference
 from blockwave.runtime.validation._validation import Validation, precision_for
-from blockwave.torch_calls import ModelCall, forward_signature
+from blockwave.torch_calls import call_for_inputs
 
 if TYPE_CHECKING:
     import torch
@@ -46,7 +46,7 @@ def validate(
         UnavailableError: If this machine cannot run the file, such as an engine where there is no GPU.
     """
     session = exported if isinstance(exported, Session) else load(exported)
-    call = ModelCall(args, kwargs, [*(spec.name for spec in session.inputs), *forward_signature(model).parameters])
+    call = call_for_inputs(model, args, kwargs, [spec.name for spec in session.inputs])
     if len(call.tensors) != len(session.inputs):
         raise InputError(f"the exported model takes {len(session.inputs)} tensors, but {len(call.tensors)} were given")
     reference = TorchReference(model, call)

@@ -30,6 +30,19 @@ def same(flag):
 def fail(message):
     raise ValueError(message)
 
+def steps(v):
+    if not v:
+        return
+    yield
+
+class Until:
+    def __init__(self, v):
+        self.v = v
+
+    def __next__(self):
+        if not self.v:
+            raise StopIteration
+
 class Owner:
     strict, lenient = True, False
 
@@ -103,6 +116,8 @@ USES = [
     "for one in [1, 2]:\n if v: break\n kept.append(one)",
     "for one in [1, 2]:\n if v: continue\n kept.append(one)",
     "for one in range(int(float(v))): kept.append(one)",
+    "for one in steps(v): kept.append(1)",
+    "x = [next(Until(v), x)]",
     "try: assert v\nexcept AssertionError: x = []",
     "try: check(v)\nexcept ValueError: x = []",
     "try:\n with contextlib.nullcontext(): assert v\nexcept Exception: x = []",

@@ -8,6 +8,8 @@ import torch
 from torch import nn
 
 from blockwave import InputError
+from blockwave.cli.inputs import InputFile
+from blockwave.cli.inputs.examples import example_arguments
 from blockwave.export import export
 from blockwave.runtime import load, validate
 from tests.reference import assert_close
@@ -37,6 +39,25 @@ def test_keywords_become_named_inputs(onnx_path):
     x, kwargs["mask"] = torch.rand(2, 5, 4)
     tensors = {name: value for name, value in kwargs.items() if name != "scale"}
     assert_close(session.run(x, **tensors)[0], model(x, **kwargs))
+
+
+def test_container_by_keyword_keeps_its_place(onnx_path):
+    class Pairs(nn.Module):
+        def forward(self, *, pair, pair_gain, mask):
+            return (pair[0] - pair[1]) * pair_gain + mask
+
+    kwargs = {"mask": torch.rand(4), "pair_gain": torch.rand(4), "pair": (torch.rand(4), torch.rand(4))}
+    export(Pairs(), (), onnx_path, kwargs=kwargs)
+    assert validate(Pairs(), onnx_path, (), kwargs=kwargs).passed
+
+
+def test_lone_array_of_an_archive_is_no_keyword():
+    class Optional(nn.Module):
+        def forward(self, pixels=None, **options):
+            return pixels + 1
+
+    (pixels,) = example_arguments(Optional(), [InputFile("image", np.ones((1, 2), np.float32), Path("x.npz"))])
+    assert pixels.shape == (1, 2)
 
 
 @pytest.mark.parametrize(

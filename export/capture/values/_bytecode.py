@@ -53,8 +53,19 @@ class Flow:
     def assigned_from(self, start: int) -> set[str]:
         """The variables that may get another value."""
         later = [self.instructions[place] for place in _reached([start], self.successors.__getitem__) if place != EXIT]
-        stores = [instruction.argval for instruction in later if instruction.opname.startswith("STORE_")]
-        return {name for names in stores for name in (names if isinstance(names, tuple) else [names])}
+        return {
+            name for instruction in later if instruction.opname.startswith("STORE_") for name in _names(instruction)
+        }
+
+    def may_load(self, name: str, start: int) -> bool:
+        """Whether the variable's present value may be read again."""
+
+        def does(action: str, place: int) -> bool:
+            instruction = self.instructions[place]
+            return place != EXIT and f"{action}_FAST" in instruction.opname and name in _names(instruction)
+
+        later = _reached([start], lambda place: [] if does("STORE", place) else self.successors[place])
+        return any(does("LOAD", place) for place in later)
 
     def _avoids(self, branch: int, obstacle: int) -> bool:
         reached = _reached([branch], lambda place: [after for after in self.successors[place] if after != obstacle])
@@ -83,6 +94,10 @@ class Flow:
 
 
 flow_of = functools.lru_cache(maxsize=256)(Flow)
+
+
+def _names(instruction: dis.Instruction) -> tuple[str, ...]:
+    return instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
 
 
 def _reached(starts: Iterable[int], neighbours: Callable[[int], Iterable[int]]) -> dict[int, None]:

@@ -52,7 +52,7 @@ class ExampleRun:
     def sizes(self, causes: frozenset[Any]) -> list[torch.SymInt]:
         return [size for symbol, size in self._sizes.items() if symbol in causes]
 
-    def value(self, wanted: fx.Node) -> Any:
+    def value(self, wanted: fx.Node, instead: Mapping[fx.Node, Tensor] = {}) -> Any:
         """Runs only the nodes that it takes. A constant comes from the weights as they were before a cast."""
         is_constant = DATA not in self.causes(wanted)
         needed, waiting = set(), [wanted]
@@ -65,9 +65,12 @@ class ExampleRun:
         values: dict[fx.Node, Any] = {}
         with self._trace.paused():
             for node in order:
-                values[node] = (
-                    self._run(node, values) if node.op == "call_function" else self._stored(node, is_constant)
-                )
+                if node in instead:
+                    values[node] = instead[node].clone()
+                elif node.op == "call_function":
+                    values[node] = self._run(node, values)
+                else:
+                    values[node] = self._stored(node, is_constant)
                 for operand in _operands(node):
                     if last_use.get(operand) is node:
                         del values[operand]
@@ -95,14 +98,14 @@ class ExampleRun:
             own |= {DATA} if is_random or is_unknown or node in self._inputs else set()
             self._causes[node] = frozenset(own).union(*map(self._causes_now, _operands(node)))
             for operand in written_operands(node):
-                for storage in _storages(operand):
+                for storage in storages_of(operand):
                     self._writers.setdefault(storage, []).append(node)
 
     def _causes_now(self, node: fx.Node) -> frozenset[Any]:
         return self._causes[node].union(*(self._causes[writer] for writer in self._writers_of(node)))
 
     def _writers_of(self, node: fx.Node) -> list[fx.Node]:
-        return [writer for storage in _storages(node) for writer in self._writers.get(storage, ())]
+        return [writer for storage in storages_of(node) for writer in self._writers.get(storage, ())]
 
 
 def _operands(node: fx.Node) -> list[fx.Node]:
@@ -132,5 +135,5 @@ def _sizes_in(node: fx.Node) -> Iterator[Any]:
         yield from (size for size in (leaf.shape if isinstance(leaf, Tensor) else [leaf]) if isinstance(size, _SIZES))
 
 
-def _storages(node: fx.Node) -> list[Any]:
+def storages_of(node: fx.Node) -> list[Any]:
     return [storage_of(leaf) for leaf in tree_leaves(node.meta.get("val")) if isinstance(leaf, Tensor)]

@@ -68,6 +68,8 @@ def only_checks(frames: Sequence[FrameType]) -> bool:
     """The first frame is reading the value. The others are its callers, as far as the model's `forward`."""
     if any(flow_of(frame.f_code).catches(flow_of(frame.f_code).place_of(frame)) for frame in frames):
         return False
+    if any(frame.f_code.co_name == "__next__" for frame in frames):  # there, raising ends a loop
+        return False
     try:
         for frame in frames:
             flow = flow_of(frame.f_code)
@@ -151,6 +153,7 @@ class _Walk:
             result = Operand(instruction.argval) if name == "RETURN_CONST" else state.stack[-1]
             self._results.add(state.replacing(0, result).stack[-1])
             if name == "YIELD_VALUE":
+                self._results.add(Operand())  # a generator that yields None is not one that returns it
                 yield replace(state.replacing(1, Operand()), place=state.place + 1)
         elif len(successors) == 2:
             yield from self._after_branch(state, instruction, successors)

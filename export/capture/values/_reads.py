@@ -5,21 +5,23 @@ import itertools
 import re
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from types import FrameType, TracebackType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor, fx, nn
 
 from blockwave.errors import InputError, is_our_frame
+from blockwave.export.capture.values._arrays import SharedArrays
 from blockwave.export.capture.values._constant_sizes import with_constant_sizes
 from blockwave.export.capture.values._example_run import DATA, ExampleRun
 from blockwave.export.capture.values._influence import only_checks
-from blockwave.export.diagnosis import any_line, state_error
+from blockwave.export.diagnosis import any_line, state_error, state_warning
 from blockwave.torch_calls import ModelCall
 from blockwave.torch_internals import LiveTrace, size_in_example
 
@@ -30,6 +32,10 @@ _BRANCH = (
 _NUMBER = (
     "the model turns values that depend on its input into Python's or NumPy's, and a file would keep the example's; "
     "compute with the tensor itself, and choose with torch.where or torch.cond"
+)
+_SHARED = (
+    "a tensor here shares its memory with a NumPy array, and the model changes one and goes on to use the other, "
+    "which an export cannot follow; copy it, with tensor.clone() or array.copy()"
 )
 # The parts of PyTorch that are written as a model is. The rest only passes a question on, or asks it for an operator.
 _LAYER_MODULES = re.compile(r"torch\.(nn|distributions|functional|signal)\b")
@@ -74,13 +80,14 @@ class ValueReads:
         weights = [(stand_in, self._weights.get(name)) for name, stand_in in _named_weights(model).items()]
         examples = _by_node(trace, zip(inputs, self._examples, strict=True))
         run = ExampleRun(trace, examples, _by_node(trace, weights), self._before_cast)
-        reader = _Reader(trace, run, self.checks)
+        reader = _Reader(trace, run, self.checks, SharedArrays(trace, model, _asking_frames))
         token = _current.set((trace, run))
         try:
             with (
                 trace.answering(reader.read, reader.decide, functools.partial(with_constant_sizes, trace, run)),
                 trace.watching_assertions(reader.verify),
-                trace.following_data(functools.partial(_refuse_state, model, trace, run)),
+                trace.watching_nodes(reader.follow),
+                trace.following_data(functools.partial(_check_new_data, model, trace, run)),
             ):
                 yield
         finally:
@@ -90,8 +97,8 @@ class ValueReads:
 
 
 class _Reader:
-    def __init__(self, trace: LiveTrace, run: ExampleRun, checks: dict[str, bool]) -> None:
-        self._trace, self._run, self._checks = trace, run, checks
+    def __init__(self, trace: LiveTrace, run: ExampleRun, checks: dict[str, bool], arrays: SharedArrays) -> None:
+        self._trace, self._run, self._checks, self._arrays = trace, run, checks, arrays
         self._constants_seen: set[tuple[Any, int]] = set()
         self.refusal: InputError | None = None
 
@@ -114,6 +121,7 @@ class _Reader:
         if isinstance(answer, np.ndarray):  # a change to it would not reach the traced tensor
             answer = answer.view()
             answer.flags.writeable = False
+            self._arrays.add(args[0], answer)
         return answer
 
     def decide(self, number: Any) -> Any:
@@ -136,6 +144,10 @@ class _Reader:
                     raise InputError("this assertion fails")
             self._note(_asking_frames(), self._run.causes(condition))
 
+    def follow(self, node: fx.Node) -> None:
+        if self._arrays.go_apart(node):
+            self._refuse(_asking_frames(), _SHARED)
+
     def _note(self, frames: Sequence[FrameType], causes: frozenset[Any]) -> None:
         place = _place(frames)
         self._checks[place] = self._checks.get(place, False) or bool(causes)
@@ -152,20 +164,30 @@ class _Reader:
 
     def _fix_or_refuse(self, causes: frozenset[Any], frames: Sequence[FrameType], reason: str) -> None:
         if DATA in causes:
-            trail = None
-            for frame in frames:
-                trail = TracebackType(trail, frame, frame.f_lasti, frame.f_lineno)
-            self.refusal = self.refusal or InputError(reason).with_traceback(trail)
-            raise InputError(reason)
+            self._refuse(frames, reason)
         for size in self._run.sizes(causes):
             bool(size == size_in_example(size))  # this makes a guard, so the file takes no other size
 
+    def _refuse(self, frames: Sequence[FrameType], reason: str) -> NoReturn:
+        trail = None
+        for frame in frames:
+            trail = TracebackType(trail, frame, frame.f_lasti, frame.f_lineno)
+        self.refusal = self.refusal or InputError(reason).with_traceback(trail)
+        raise InputError(reason)
 
-def _refuse_state(model: nn.Module, trace: LiveTrace, run: ExampleRun, tensor: Tensor, data: Tensor) -> None:
+
+def _check_new_data(model: nn.Module, trace: LiveTrace, run: ExampleRun, tensor: Tensor, data: Tensor) -> None:
     """A weight may get new data from the weights, as when its norm is limited, but not from an input."""
     name = next((name for name, weight in _named_weights(model).items() if weight is tensor), None)
-    if name and (node := trace.node_of(data)) and DATA in run.causes(node):
+    if not (name and (old := trace.node_of(tensor)) and (new := trace.node_of(data))):
+        return
+    if DATA in run.causes(new):
         raise state_error(name)
+    if (first := run.value(new)).shape == tuple(map(size_in_example, tensor.shape)):
+        second = run.value(new, instead={old: first})
+        with trace.paused():
+            if not torch.allclose(first, second, rtol=1e-3, equal_nan=True):
+                warnings.warn(state_warning(name), stacklevel=1)
 
 
 def _operator_asks() -> bool:
