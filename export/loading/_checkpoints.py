@@ -19,7 +19,7 @@ from blockwave.archives import check_archive
 from blockwave.errors import InputError, explained
 from blockwave.export.loading._pickles import Unread, load_tensors
 from blockwave.export.loading._prefixes import likely_prefixes, plain, prefixes_of
-from blockwave.trees import children, leaves
+from blockwave.trees import children
 
 _LOG = logging.getLogger("blockwave.export")
 _CONTAINERS = ("state_dict", "model_state_dict", "model", "params", "params_ema")
@@ -142,12 +142,13 @@ def _unpickle(file: IO[bytes], path: Path) -> Any:
     return content
 
 
-def _entries(content: Any, place: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+def _entries(content: Any, place: tuple[str, ...] = (), outer: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
     """The content itself, named "", and each container in it by its dotted path, such as `ema.module`."""
     yield ".".join(place), content
     for key, part in (children(content) or {}).items():
-        if children(part) is not None:
-            yield from _entries(part, (*place, str(key)))
+        # Settings may refer to their parent.
+        if children(part) is not None and not any(part is container for container in (*outer, content)):
+            yield from _entries(part, (*place, str(key)), (*outer, content))
 
 
 def _choose_with_prefix(entries: Mapping[str, Any], path: Path, key: str | None) -> tuple[str, str]:
@@ -163,7 +164,8 @@ def _choose_with_prefix(entries: Mapping[str, Any], path: Path, key: str | None)
 
 
 def _holds_tensors(entry: Any) -> bool:
-    return isinstance(entry, Mapping) and any(isinstance(leaf, Tensor) for _, leaf in leaves(entry))
+    parts = (part for _, container in _entries(entry) for part in (children(container) or {}).values())
+    return isinstance(entry, Mapping) and any(isinstance(part, Tensor) for part in parts)
 
 
 def _choose(entries: Mapping[str, Any], path: Path, key: str | None) -> str:

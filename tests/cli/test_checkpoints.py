@@ -70,6 +70,12 @@ def test_lightning_checkpoint_with_other_objects(loading, options):
     assert "ran none of them" in notes
 
 
+def test_settings_that_refer_to_their_parent(loading):
+    saved, settings = network(), {"folder": Path("runs")}
+    settings["optimizer"] = {"parent": settings}
+    loading({"state_dict": saved.state_dict(), "model": settings}, saved)
+
+
 def test_every_kind_of_tensor_is_read_beside_other_objects(tmp_path):
     def holder(fill):
         model, values = nn.Module(), fill * torch.arange(6.0).reshape(2, 3)
