@@ -64,7 +64,7 @@ class SharedArrays:
         if sharing.seen is None:
             sharing.seen = sharing.array.tobytes()
             with self._trace.paused():
-                sharing.constant.set_(sharing.constant.clone())  # type: ignore[arg-type]
+                sharing.constant.set_(sharing.constant.clone())  # type: ignore[call-overload]
         return sharing.seen != sharing.array.tobytes()
 
     def _is_still_used(self, sharing: _Sharing) -> bool:
