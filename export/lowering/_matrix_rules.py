@@ -192,5 +192,7 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "cholesky_solve": lambda op, b, factor, upper=False: _solve_factored(factor, _matrix(b), upper),
     "cholesky_inverse": lambda op, factor, upper=False: _solve_factored(factor, _identity(_square(factor)), upper),
 }
-# By overload packet.
-MATRIX_RULES: dict[Any, Callable[..., Any]] = {getattr(aten, name): rule for name, rule in _BY_NAME.items()}
+# By overload packet. torch 2.14 has no `cholesky`.
+MATRIX_RULES: dict[Any, Callable[..., Any]] = {
+    getattr(aten, name): rule for name, rule in _BY_NAME.items() if hasattr(aten, name)
+}
