@@ -72,8 +72,8 @@ def export(
 
     Warns:
         UserWarning: For each dynamic axis that takes fewer sizes than were asked for, with the model's line. The logger
-            `blockwave.export` gives every axis's final range, at the INFO level. Also if the model computes in float64
-            inside, which the file does in float32.
+            `blockwave.export` gives every axis's final range, at the INFO level. Also for a step in float64 that no
+            back end runs, which the file does in float32.
 
     Raises:
         InputError: If the model cannot be exported, would overflow in `dtype`, or fixes the size of a dynamic axis. The

@@ -1,4 +1,4 @@
-"""No back end has a float64 Conv or transform, and TensorRT has no float64 at all."""
+"""No back end has a float64 Conv or transform, or runs complex128."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from torch import Tensor, fx
 from blockwave.errors import InputError, explained
 from blockwave.export.capture import Captured, dtype_of
 from blockwave.export.diagnosis import describe_node
+from blockwave.export.fx_passes._float64_steps import is_double, steps_to_narrow
 from blockwave.torch_internals import tree_map
 
 _SINGLE = {torch.float64: torch.float32, torch.complex128: torch.complex64}
@@ -17,44 +18,47 @@ _HARMLESS_CHANGE = 1e-3
 
 
 def remove_float64(captured: Captured, inputs: Sequence[str], examples: Sequence[Tensor], was_cast: bool) -> list[str]:
-    """Computes in single precision what the model computes in double. Returns a warning, if there is any such step.
+    """Computes in single precision what no back end runs in double. Returns a warning, if there is any such step.
 
     Requires that constants are folded, so that they have been computed in double precision. It is an `InputError` if
     that changes the result on the example, or the dtype of an input or an output that the caller has not cast.
     """
-    doubles = [node for node in captured.graph.nodes if dtype_of(node) in _SINGLE]
-    if not doubles:
-        return []
     names = {node: f"input '{name}'" for node, name in zip(captured.inputs, inputs, strict=True)}
     names |= {node: f"'{captured.labels[node.name]}'" for node in captured.constants}
 
     def describe(node: fx.Node) -> str:
         culprit = names.get(node) or f"the result of {describe_node(node)}"
-        return f"{culprit} is {str(dtype_of(node)).removeprefix('torch.')}"
+        return f"{culprit} is {'complex128' if dtype_of(node) == torch.complex128 else 'float64'}"
 
     for node in [] if was_cast else [*captured.inputs, *captured.graph.output_node().all_input_nodes]:
         if dtype_of(node) in _SINGLE:
-            raise InputError(f"{describe(node)}, and no back end runs float64; export with dtype float32 to cast it")
-    cause = describe(next((node for node in doubles if node.op != "placeholder"), doubles[0]))
+            raise InputError(f"{describe(node)}, which a file does not take or give; export with dtype float32 to cast it")
+    if not (steps := steps_to_narrow(captured.graph)):
+        return []
+    first = next((node for node in steps if node.op != "placeholder"), steps[0])
+    cause = describe(next(node for node in (first, *first.all_input_nodes, *steps) if is_double(node)))
     expected = _run(captured, examples)
-    _narrow(captured)
+    _narrow(captured, steps)
     if not all(map(_agree, _run(captured, examples), expected)):
         raise InputError(
-            f"{cause}, which no back end runs, and float32 changes the result on the example by over "
+            f"{cause}, which no back end runs there, and float32 changes the result on the example by over "
             f"{_HARMLESS_CHANGE:.1%}; rewrite that step so that float32 is enough"
         )
-    return [f"{cause}, which no back end runs, so the file computes in float32; validate it with inputs of your own"]
+    return [
+        f"{cause}, which no back end runs there, so the file computes in float32 in that step and those around it; "
+        "validate it with inputs of your own"
+    ]
 
 
-def _narrow(captured: Captured) -> None:
+def _narrow(captured: Captured, steps: Sequence[fx.Node]) -> None:
     modules = [module for module in captured.program.graph_module.modules() if isinstance(module, fx.GraphModule)]
-    for node in (node for module in modules for node in module.graph.nodes):
+    for node in (*steps, *(node for module in modules[1:] for node in module.graph.nodes)):
         node.args, node.kwargs = fx.node.map_aggregate((node.args, node.kwargs), _narrowed)
         if "val" in node.meta:
             node.meta["val"] = tree_map(_narrowed, node.meta["val"])
     for module in modules[1:]:  # the branches of a torch.cond run as code
         module.recompile()
-    captured.constants.update({node: _narrowed(value) for node, value in captured.constants.items()})
+    captured.constants.update({node: _narrowed(value) for node, value in captured.constants.items() if node in steps})
 
 
 def _narrowed(value: Any) -> Any:

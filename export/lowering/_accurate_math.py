@@ -27,12 +27,14 @@ def _as_tensors(*operands: Any) -> tuple[ir.DataType, list[Any]]:
     return dtype, [operand if isinstance(operand, ir.Value) else constant(operand, dtype) for operand in operands]
 
 
-def _in_float32(function: Callable[..., Any]) -> Callable[..., Any]:
+def _in_float32(function: Callable[..., Any], keeps_double: bool = False) -> Callable[..., Any]:
     """PyTorch too computes these in float32, and rounds once."""
 
     @functools.wraps(function)
     def widened(*operands: Any) -> Any:
         dtype, tensors = _as_tensors(*operands)
+        if keeps_double and dtype == ir.DataType.DOUBLE:
+            return function(*(op.Cast(tensor, to=dtype) for tensor in tensors))
         result = function(*(op.Cast(tensor, to=ir.DataType.FLOAT) for tensor in tensors))
         return op.Cast(result, to=dtype) if dtype.is_floating_point() else result
 
@@ -105,21 +107,21 @@ def logcumsumexp(x: Any, dim: int) -> Any:
 def _truncated_remainder(x: Any, y: Any) -> tuple[Any, Any]:
     """C's fmod, which is exact, and where its sign is not the divisor's, as Python's % has it."""
     rest = op.Mod(x, y, fmod=1)
-    return rest, op.Less(op.Mul(op.Sign(rest), op.Sign(y)), constant(0))
+    return rest, op.Less(op.Mul(op.Sign(rest), op.Sign(y)), op.CastLike(constant(0), x))
 
 
-@_in_float32
+@functools.partial(_in_float32, keeps_double=True)
 def _float_remainder(x: Any, y: Any) -> Any:
     rest, wrong_sign = _truncated_remainder(x, y)
     return op.Where(wrong_sign, op.Add(rest, y), rest)
 
 
-@_in_float32
+@functools.partial(_in_float32, keeps_double=True)
 def _float_floor_divide(x: Any, y: Any) -> Any:
     """1 // 0.1 is 9, though the quotient rounds to 10."""
     rest, wrong_sign = _truncated_remainder(x, y)
-    quotient = op.Sub(op.Div(op.Sub(x, rest), y), op.Cast(wrong_sign, to=ir.DataType.FLOAT))
-    return op.Where(op.Equal(y, constant(0)), op.Div(x, y), op.Round(quotient))
+    quotient = op.Sub(op.Div(op.Sub(x, rest), y), op.CastLike(wrong_sign, x))
+    return op.Where(op.Equal(y, op.CastLike(constant(0), y)), op.Div(x, y), op.Round(quotient))
 
 
 def remainder(x: Any, y: Any) -> Any:

@@ -18,6 +18,7 @@ from torch.export import ExportedProgram
 from blockwave.errors import InputError
 from blockwave.export.lowering import _accurate_math as accurate
 from blockwave.export.lowering._accurate_math import constant, op
+from blockwave.export.lowering._float64_translations import FLOAT64_TRANSLATIONS
 from blockwave.export.lowering._size_arithmetic import FLOAT_SIZE_TRANSLATIONS
 from blockwave.torch_internals import ANTIALIASED_BICUBIC, ANTIALIASED_BILINEAR, statically_known_true
 
@@ -28,7 +29,7 @@ def corrected_translations(program: ExportedProgram) -> dict[Any, Callable[..., 
     """A `custom_translation_table` for `torch.onnx.export`."""
     graphs = [module.graph for module in program.graph_module.modules() if isinstance(module, fx.GraphModule)]
     divisions = [node for graph in graphs for node in graph.find_nodes(op="call_function", target=operator.floordiv)]
-    table = CORRECTIONS | FLOAT_SIZE_TRANSLATIONS
+    table = CORRECTIONS | FLOAT64_TRANSLATIONS | FLOAT_SIZE_TRANSLATIONS
     # Sizes keep their plain Div, unless one may be negative, as in the ceiling -(-n // 4).
     if not all(_is_never_negative(operand) for node in divisions for operand in node.args):
         table[operator.floordiv] = accurate.floor_divide

@@ -73,10 +73,11 @@ def _first_failure(failed: Sequence[Tensor]) -> Tensor:
 
 def _solved(matrix: Pair, sides: Pair) -> tuple[Pair, list[Pair]]:
     """The solution, and the pivots."""
-    if len(matrix.shape) == 2 < len(sides.shape):  # one elimination serves the whole batch
-        columns = sides.map(lambda part: part.movedim(-2, 0))
-        solution, pivots = _solved(matrix, columns.map(lambda part: part.flatten(1)))
-        return solution.map(lambda part: part.reshape(columns.shape).movedim(0, -2)), pivots
+    kept = int(not is_concrete_int(sides.shape[0]))  # a dynamic batch stays an axis, so that Triton may batch the file
+    if len(matrix.shape) == 2 < len(sides.shape) - kept:  # one elimination serves all the right-hand sides
+        columns = sides.map(lambda part: part.movedim(-2, kept))
+        solution, pivots = _solved(matrix, columns.map(lambda part: part.flatten(kept + 1)))
+        return solution.map(lambda part: part.reshape(columns.shape).movedim(kept, -2)), pivots
     rows, pivots, _ = elimination.eliminate(_beside(matrix, sides))
     return elimination.substitute_back(rows), pivots
 

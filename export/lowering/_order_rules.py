@@ -73,6 +73,7 @@ def _searchsorted(
 
 # By the name of the operation.
 ORDER_RULES: dict[str, Callable[..., Any]] = {
+    "argsort": lambda op, x, stable=None, dim=-1, descending=False: _sort(op, x, stable, dim, descending)[1],
     "cummax": _running_extreme(operator.ge),
     "cummin": _running_extreme(operator.le),
     "kthvalue": _kthvalue,

@@ -38,6 +38,7 @@ from blockwave.plugins.tensorrt.bindings import (
 from blockwave.runtime.backends._adapting import take_native_nodes, write_adapted, write_rewritten
 from blockwave.runtime.backends._build_errors import describe_parser_error, locate_failure
 from blockwave.runtime.backends._devices import context_of, current_gpu
+from blockwave.runtime.backends._float64_nodes import first_float64_step
 from blockwave.runtime.backends._manifest import Manifest
 from blockwave.runtime.backends._optimization_profile import Shapes, profile_shapes, with_profile
 from blockwave.runtime.backends._size_operands import calls_with_too_many_sizes
@@ -59,7 +60,7 @@ def build_engine(
     """Build a TensorRT engine, in the precision of the ONNX file.
 
     The file's Fourier transforms become plugin layers, so the engine then needs blockwave's plugin. Where that cannot
-    be used they stay matrix products, with a warning.
+    be used they stay matrix products, with a warning. Steps in float64 run in float32, with a warning too.
 
     Args:
         onnx_path: The ONNX file.
@@ -135,6 +136,12 @@ def _adapted(model: onnx.ModelProto, source: Path, profile: Signature) -> Iterat
         warnings.warn(
             f"{len(left)} of the transforms, from node '{left[0].name}' on, get the slower portable form: "
             "for the plugin, TensorRT would reserve over 1 GiB for their dynamic sizes; narrow the profile",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+    if place := first_float64_step(model):
+        warnings.warn(
+            f"TensorRT has no float64, so the engine runs those steps in float32, from {place} on; validate it",
             RuntimeWarning,
             stacklevel=1,
         )
