@@ -10,7 +10,7 @@ from blockwave.errors import InputError, explained
 from blockwave.export.capture import Captured, dtype_of
 from blockwave.export.diagnosis import describe_node
 from blockwave.export.fx_passes._float64_steps import is_double, steps_to_narrow
-from blockwave.torch_internals import tree_map
+from blockwave.torch_internals import CAST, tree_map
 
 _SINGLE = {torch.float64: torch.float32, torch.complex128: torch.complex64}
 # How far single precision may move a result on the example, by norm.
@@ -32,10 +32,13 @@ def remove_float64(captured: Captured, inputs: Sequence[str], examples: Sequence
 
     for node in [] if was_cast else [*captured.inputs, *captured.graph.output_node().all_input_nodes]:
         if dtype_of(node) in _SINGLE:
-            raise InputError(f"{describe(node)}, which a file does not take or give; export with dtype float32 to cast it")
+            raise InputError(
+                f"{describe(node)}, which a file does not take or give; export with dtype float32 to cast it"
+            )
+    _cast_outputs(captured.graph)
     if not (steps := steps_to_narrow(captured.graph)):
         return []
-    first = next((node for node in steps if node.op != "placeholder"), steps[0])
+    first = next((node for node in steps if node.op == "call_function"), steps[-1])
     cause = describe(next(node for node in (first, *first.all_input_nodes, *steps) if is_double(node)))
     expected = _run(captured, examples)
     _narrow(captured, steps)
@@ -48,6 +51,15 @@ def remove_float64(captured: Captured, inputs: Sequence[str], examples: Sequence
         f"{cause}, which no back end runs there, so the file computes in float32 in that step and those around it; "
         "validate it with inputs of your own"
     ]
+
+
+def _cast_outputs(graph: fx.Graph) -> None:
+    output = graph.output_node()
+    for node in [node for node in output.all_input_nodes if dtype_of(node) == torch.float64]:
+        with graph.inserting_before(output):
+            cast = graph.call_function(CAST.default, (node,), {"dtype": torch.float32})
+        cast.meta = node.meta | {"val": _narrowed(node.meta["val"])}
+        output.replace_input_with(node, cast)
 
 
 def _narrow(captured: Captured, steps: Sequence[fx.Node]) -> None:

@@ -1,24 +1,25 @@
 """Which steps keep float64 in the file."""
 
+import math
 import operator
 
 import torch
 from torch import Tensor, fx
 
 from blockwave.export.capture import operation_of, touches_complex
-from blockwave.torch_internals import ASSERT_TENSOR_METADATA, CAST
+from blockwave.torch_internals import ASSERT_TENSOR_METADATA, CAST, named_arguments
 from blockwave.trees import leaves
 
 # Each lowers to nodes that ONNX Runtime's CPU provider has in float64, and rounds nothing to float32 on the way.
 _NAMES = """
 abs add alias amax amin arange argmax argmin bmm cat ceil chunk clamp clamp_max clamp_min clone constant_pad_nd
 contiguous copy cos cumsum detach diff div dot einsum eq exp expand expand_as fill flatten flip floor floor_divide fmod
-frac full full_like gather ge gt index index_select le lift_fresh_copy linalg_vector_norm linear log log_softmax lt
-masked_fill matmul max maximum mean min minimum mm movedim mT mul mv narrow ne neg new_full new_ones new_zeros numpy_T
-ones ones_like outer pad permute pow reciprocal relu remainder repeat reshape roll round rsqrt rsub scalar_tensor select
-select_scatter sigmoid sign sin slice slice_scatter softmax split split_with_sizes sqrt square squeeze stack std
-std_mean sub sum sym_numel sym_size t tanh to transpose type_as unbind unflatten unsqueeze var var_mean view view_as
-where zeros zeros_like
+frac full full_like gather ge gt index index_put index_select isnan le lift_fresh_copy linalg_vector_norm linear log
+log10 log2 log_softmax lt masked_fill matmul max maximum mean min minimum mm movedim mT mul mv narrow ne neg new_full
+new_ones new_zeros numpy_T ones ones_like outer pad permute pow reciprocal relu remainder repeat reshape roll round
+rsqrt rsub scalar_tensor select select_scatter sigmoid sign sin slice slice_scatter softmax sort split split_with_sizes
+sqrt square squeeze stack std std_mean sub sum sym_numel sym_size t tanh to topk transpose tril triu type_as unbind
+unflatten unfold unsqueeze var var_mean view view_as where zeros zeros_like
 """
 _OPERATIONS = {CAST, *(getattr(torch.ops.aten, name) for name in _NAMES.split())}
 
@@ -29,7 +30,7 @@ def is_double(node: fx.Node) -> bool:
 
 
 def steps_to_narrow(graph: fx.Graph) -> list[fx.Node]:
-    """Those that cannot run in double precision, the first of them first, then all that such values join to them."""
+    """Those that cannot run in double precision, in order, then all that double values join to them."""
     found = [
         node for node in graph.nodes if any(map(is_double, (node, *node.all_input_nodes))) and not _runs_in_double(node)
     ]
@@ -47,7 +48,10 @@ def _runs_in_double(node: fx.Node) -> bool:
         return False
     if node.op == "placeholder" or node.target in (operator.getitem, ASSERT_TENSOR_METADATA):
         return True
-    # The exporter holds these two in float32.
+    if operation_of(node) not in _OPERATIONS:
+        return False
+    # The exporter would hold these numbers in float32.
+    given = named_arguments(node)
     has_float_size = any(isinstance(operand.meta.get("val"), torch.SymFloat) for operand in node.all_input_nodes)
-    has_options = node.kwargs.get("alpha", 1) != 1 or "decimals" in node.kwargs
-    return operation_of(node) in _OPERATIONS and not has_float_size and not has_options
+    has_options = given.get("alpha", 1) != 1 or given.get("ord", 2) not in (1, 2, math.inf) or "decimals" in given
+    return not has_float_size and not has_options

@@ -1,5 +1,6 @@
 """Translations for steps in float64. The exporter's take a Python number through float32."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from onnxscript.function_libs.torch_lib.ops import core as stock
 
 from blockwave.export.lowering._accurate_math import constant, op
+from blockwave.export.lowering._size_arithmetic import in_float64
 
 aten = torch.ops.aten
 _DOUBLE = ir.DataType.DOUBLE
@@ -38,6 +40,19 @@ def _power_of_number(base: Any, exponent: Any) -> Any:
     return stock.aten_pow_scalar(base, exponent)
 
 
+def _divide(x: Any, y: Any) -> Any:
+    """A variance along a dynamic axis divides by a float size."""
+    is_mixed = getattr(x, "dtype", None) == _DOUBLE and getattr(y, "dtype", None) != _DOUBLE
+    return stock.aten_div(x, in_float64(y) if is_mixed else y)
+
+
+def _logarithm(translation: Callable[..., Any], base: int) -> Callable[..., Any]:
+    def translate(x: Any) -> Any:
+        return op.Div(op.Log(x), constant(math.log(base), _DOUBLE)) if x.dtype == _DOUBLE else translation(x)
+
+    return translate
+
+
 FLOAT64_TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.scalar_tensor.default: _with_exact_number(stock.aten_scalar_tensor, 0),
     aten.full.default: _with_exact_number(stock.aten_full, 1),
@@ -45,5 +60,8 @@ FLOAT64_TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.new_full.default: _with_exact_number(stock.aten_new_full, 2),
     aten.masked_fill.Scalar: _with_exact_number(stock.aten_masked_fill, 2),
     aten.pow.Scalar: _power_of_number,
+    **dict.fromkeys([aten.div.Tensor, aten.div.Scalar], _divide),
+    aten.log2.default: _logarithm(stock.aten_log2, 2),
+    aten.log10.default: _logarithm(stock.aten_log10, 10),
     aten.cos.default: _cos,
 }

@@ -87,6 +87,7 @@ def _cross_entropy(
         counted = (target != ignore_index).to(x.dtype)
         chances = (target[..., None] == torch.arange(classes, device=x.device)).to(x.dtype)
         counts = (chances * weight).sum(-1) * counted
+        scores = torch.where(counted[..., None] > 0, scores, 0)  # an ignored row may hold anything
     losses = -((chances * (1 - label_smoothing) + label_smoothing / classes) * weight * scores).sum(-1) * counted
     return losses if reduction == 0 else losses.sum() / (counts.sum() if reduction == 1 else 1)
 

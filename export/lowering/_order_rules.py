@@ -11,7 +11,7 @@ from torch import Tensor
 
 def _nan_as_largest(x: Tensor) -> Tensor:
     """As PyTorch sorts it. ONNX's TopK gives a NaN no place."""
-    return torch.where(x.isnan(), math.inf, x) if x.is_floating_point() else x
+    return torch.where(x.isnan(), math.inf, x.clamp(max=torch.finfo(x.dtype).max)) if x.is_floating_point() else x
 
 
 def _picked(x: Tensor, index: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:

@@ -21,6 +21,8 @@ def cumsum(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
 
     So each term is split into whole steps, which are coarse enough to add up exactly, and a small rest.
     """
+    if (half := dtype or x.dtype) in (torch.float16, torch.bfloat16):  # the exporter would leave its result in float32
+        return x.to(half).float().cumsum(dim).to(half)
     if (dtype or x.dtype) != torch.float32 or not x.is_floating_point() or not x.ndim:
         return x.cumsum(dim, dtype=dtype)
     splits = sum(not statically_known_true(x.shape[dim] <= length) for length in (_SHORT, _MEDIUM))

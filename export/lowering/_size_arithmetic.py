@@ -122,6 +122,11 @@ def _to_float(size: Any) -> Any:
     return _float_size(_exact(size), float, size)
 
 
+def in_float64(number: Any) -> Any:
+    """A float size gets back the digits that the exporter drops."""
+    return _exact(number)
+
+
 FLOAT_SIZE_TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     torch.sym_float: _to_float,
     operator.truediv: _divide,

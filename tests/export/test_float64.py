@@ -28,12 +28,16 @@ STEPS = {
     "arithmetic": lambda x: [x + 0.1, x - 0.1, 0.1 - x, x * 0.1, x / 0.3, 0.3 / x, -x, x.abs(), x + (2**24 + 1)],
     "powers": lambda x: [x.square(), x.abs() ** 0.3, 0.3**x, x.abs() ** x, x.abs().sqrt(), x.abs().rsqrt()],
     "functions": lambda x: [x.exp(), x.abs().log(), x.sin(), x.cos(), x.tanh(), x.sigmoid(), x.relu(), x.sign()],
+    "logarithms": lambda x: [x.abs().log2(), x.abs().log10(), x.log().isnan().double()],
+    "order": lambda x: [x.sort().values, x.topk(2).values, x.tril(), x.triu(), x.unfold(1, 2, 1)],
+    "indices": lambda x: [x.index_put((torch.tensor([1, 1]),), x, True), x.gather(1, x.argmax(1, keepdim=True))],
     "rounding": lambda x: [x % 0.3, x.fmod(0.3), x // 0.3, x.floor(), x.ceil(), x.round(), x.frac()],
     "divisions": lambda x: [x.div(0.3, rounding_mode="trunc"), x.div(0.3, rounding_mode="floor"), x % x.flip(1)],
     "limits": lambda x: [x.clamp(-0.1, 0.3), x.clamp(min=0.1), x.clamp_min(0.1), x.clamp_max(0.1), x.clamp(x / 3)],
     "choices": lambda x: [x.where(x > 0, 0.1), x.masked_fill(x > 0, 0.1), x.maximum(x / 3), x.minimum(x / 3)],
     "comparisons": lambda x: [
-        compare(x * 1e-12 + 0.1, 0.1).double() for compare in (torch.eq, torch.ne, torch.lt, torch.le, torch.gt, torch.ge)
+        compare(x * 1e-12 + 0.1, 0.1).double()
+        for compare in (torch.eq, torch.ne, torch.lt, torch.le, torch.gt, torch.ge)
     ],
     "sums": lambda x: [x.sum(), x.mean(), x.mean(1), x.cumsum(1), x.float().cumsum(1, dtype=DOUBLE), x.diff()],
     "spreads": lambda x: [x.var(), x.std(1), *torch.var_mean(x, 0), *torch.std_mean(x), x.norm(dim=1), x.norm(1)],
@@ -47,8 +51,9 @@ STEPS = {
     ],
     "ranges": lambda x: [x + torch.arange(x.shape[1], dtype=DOUBLE) / 7, torch.arange(0.1, x.shape[1], dtype=DOUBLE)],
     "moves": lambda x: [x.roll(1, 1), x.repeat(2, 1), torch.stack(x.unbind()), x[[1, 0]], x.chunk(2)[1], written(x)],
-    "padding": lambda x: [F.pad(x, (1, 1), mode) for mode in ("reflect", "replicate", "circular")]
-    + [F.pad(x, (1, 1), value=0.1)],
+    "padding": lambda x: (
+        [F.pad(x, (1, 1), mode) for mode in ("reflect", "replicate", "circular")] + [F.pad(x, (1, 1), value=0.1)]
+    ),
 }
 
 
@@ -58,8 +63,8 @@ def oscillator(pitch):
 
 
 def test_phase_keeps_its_digits(onnx_path):
-    export(Function(oscillator), (torch.full((1, 8), 440.0),), onnx_path, ({1: Dim("time")},))
     pitch = torch.full((1, 480_000), 440.0)
+    export(Function(oscillator), (pitch,), onnx_path)
     np.testing.assert_allclose(load(onnx_path, "cpu").run(pitch)[0], oscillator(pitch), atol=1e-6)
 
 
@@ -73,6 +78,12 @@ def test_steps_stay_in_float64(onnx_path):
     export(Function(in_two_parts), (x,), onnx_path, ({1: Dim("n", min=4, max=64)},))
     for name, found, wanted in zip(STEPS, load(onnx_path, "cpu").run(x), in_two_parts(x), strict=True):
         np.testing.assert_allclose(found.sum(0, np.float64), wanted.double().sum(0), 1e-12, 1e-13, err_msg=name)
+
+
+def test_a_result_is_cast_only_at_the_end(onnx_path):
+    x = torch.rand(3)
+    export(Function(lambda x: x.double() + 1e8 - 1e8), (x,), onnx_path, dtype="float32")
+    np.testing.assert_allclose(load(onnx_path, "cpu").run(x)[0], x.numpy(), atol=1e-7, strict=True)
 
 
 def test_only_the_steps_around_one_with_no_kernel_are_narrowed(onnx_path):

@@ -1,6 +1,8 @@
 """Solving, inverting and factoring, against LAPACK in double precision."""
 
 import numpy as np
+import onnx
+import onnx_ir as ir
 import pytest
 import torch
 from torch import linalg
@@ -10,6 +12,8 @@ from blockwave import InputError
 from blockwave.export import export
 from blockwave.export.lowering._matrix_rules import MATRIX_RULES, MOST_ROWS
 from blockwave.runtime import build_engine, load, validate
+from blockwave.runtime.triton_server.rows import why_rows_may_mix
+from blockwave.signature import read_signature
 from blockwave.torch_internals import tree_leaves, tree_map
 from tests.export.eager_rules import by_rule, doubled
 from tests.support import Function, needs_tensorrt
@@ -97,6 +101,15 @@ def test_a_large_matrix_is_refused_by_name(onnx_path):
 def test_dynamic_rows_are_refused_by_name(onnx_path):
     with pytest.raises(InputError, match=r"linalg_inv at .*:\d+: .* dynamic number of rows"):
         export(Function(linalg.inv), (torch.eye(3),), onnx_path, ({0: "n", 1: "n"},))
+
+
+@pytest.mark.thorough
+def test_one_matrix_for_a_dynamic_batch_keeps_its_rows_apart(onnx_path):
+    matrix, x = torch.tensor([[1.0, 2], [3, 4]]), torch.rand(3, 4, 2, 5)
+    export(Function(lambda x: linalg.solve(matrix, x)), (x,), onnx_path, ({0: Dim("batch")},))
+    np.testing.assert_allclose(load(onnx_path, "cpu").run(x[:1])[0], linalg.solve(matrix, x[:1]), atol=1e-5)
+    model = onnx.load(onnx_path)
+    assert why_rows_may_mix(ir.from_proto(model), read_signature(model), "batch") is None
 
 
 def beamformer(x):

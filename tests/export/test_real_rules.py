@@ -1,4 +1,4 @@
-"""Real operations that PyTorch's exporter cannot translate, and those that a model computes in float64."""
+"""Real operations that PyTorch's exporter cannot translate."""
 
 import math
 from types import SimpleNamespace
@@ -51,6 +51,8 @@ CALLS = [
     call(aten.cdist.default, lambda v: [v.x, v.x[0], 1.0]),
     call(aten.cdist.default, lambda v: [v.image.view(-1, 10), v.image[0, 0] + 1]),
     call(aten.cumsum.default, lambda v: [torch.stack([v.a, v.b.flip(0), v.a.clamp(-9, 9) + 10]), 1]),
+    call(aten.cumsum.default, lambda v: [v.x.half(), 1]),
+    call(aten.cumsum.default, lambda v: [v.x, 1], dtype=torch.float16),
     call(aten.cumprod.default, lambda v: [v.x, 1]),
     call(aten.cumprod.default, lambda v: [v.index.int() + 1, 0]),
     # Order
@@ -59,6 +61,8 @@ CALLS = [
     call(aten.median.default, lambda v: [with_nans(v)]),
     call(aten.median.dim, lambda v: [v.image, -1, True]),
     call(aten.kthvalue.default, lambda v: [v.image, 2, 1]),
+    call(aten.kthvalue.default, lambda v: [torch.stack([v.a[5] * math.nan, v.a[5] * 0 + math.inf]), 1]),
+    call(aten.argsort.stable, lambda v: [v.x], stable=True, dim=1, descending=True),
     call(aten.sort.stable, lambda v: [v.x], stable=True, dim=1, descending=True),
     call(aten.searchsorted.Tensor, lambda v: [v.x.sort().values, v.wild], side="right"),
     call(aten.searchsorted.Scalar, lambda v: [v.x[0, 0].sort().values, 0.5], out_int32=True),
@@ -87,6 +91,7 @@ CALLS = [
     call(aten.avg_pool3d.default, lambda v: [v.image, [1, 2, 3]], divisor_override=1),
     call(aten.scaled_dot_product_attention.default, lambda v: [v.x, v.x, v.x + 2, v.x[0, :, :5] > -1]),
     call(aten.cross_entropy_loss.default, lambda v: [v.x, labels(v), v.image[0, 0, 0, :5], 1, 2, 0.2]),
+    call(aten.cross_entropy_loss.default, lambda v: [v.wild[0, :4], v.index, None, 1, 0, 0.2]),
     call(aten.cross_entropy_loss.default, lambda v: [v.x, v.x.softmax(1), None, 0], label_smoothing=0.1),
     call(aten.cross_entropy_loss.default, lambda v: [v.x, v.x.softmax(1), v.image[0, 0, 0, :5]]),
 ]
@@ -146,11 +151,6 @@ def test_along_a_dynamic_axis(onnx_path):
     }
     first, *others = ({"x": torch.randn(2, n, generator=torch.Generator().manual_seed(0))} for n in (9, 2, 30))
     assert mismatches(onnx_path, cases, first, atol=1e-6, dynamic={"x": {1: Dim.DYNAMIC}}, other_inputs=others) == {}
-
-
-def test_float64_that_float32_cannot_replace_is_refused(onnx_path):
-    with pytest.raises(InputError, match=r"at .*:\d+ is float64.* float32 changes the result"):
-        export(Function(lambda x: (x.double() + 1e8 - 1e8).float()), (torch.rand(3),), onnx_path)
 
 
 def test_an_operation_with_no_onnx_form_is_named_with_its_line(onnx_path):
