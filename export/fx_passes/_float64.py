@@ -32,9 +32,7 @@ def remove_float64(captured: Captured, inputs: Sequence[str], examples: Sequence
 
     for node in [] if was_cast else [*captured.inputs, *captured.graph.output_node().all_input_nodes]:
         if dtype_of(node) in _SINGLE:
-            raise InputError(
-                f"{describe(node)}, which a file does not take or give; export with dtype float32 to cast it"
-            )
+            raise InputError(f"{describe(node)}, which no file takes or gives; export with dtype float32 to cast it")
     _cast_outputs(captured.graph)
     if not (steps := steps_to_narrow(captured.graph)):
         return []

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, fx
 
 from blockwave.export.capture import operation_of, touches_complex
-from blockwave.torch_internals import ASSERT_TENSOR_METADATA, CAST, named_arguments
+from blockwave.torch_internals import ASSERT_TENSOR_METADATA, CAST, UNSAFE_VIEW, named_arguments
 from blockwave.trees import leaves
 
 # Each lowers to nodes that ONNX Runtime's CPU provider has in float64, and rounds nothing to float32 on the way.
@@ -21,7 +21,7 @@ rsqrt rsub scalar_tensor select select_scatter sigmoid sign sin slice slice_scat
 sqrt square squeeze stack std std_mean sub sum sym_numel sym_size t tanh to topk transpose tril triu type_as unbind
 unflatten unfold unsqueeze var var_mean view view_as where zeros zeros_like
 """
-_OPERATIONS = {CAST, *(getattr(torch.ops.aten, name) for name in _NAMES.split())}
+_OPERATIONS = {CAST, UNSAFE_VIEW, *(getattr(torch.ops.aten, name) for name in _NAMES.split())}
 
 
 def is_double(node: fx.Node) -> bool:

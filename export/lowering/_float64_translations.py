@@ -60,7 +60,7 @@ FLOAT64_TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     aten.new_full.default: _with_exact_number(stock.aten_new_full, 2),
     aten.masked_fill.Scalar: _with_exact_number(stock.aten_masked_fill, 2),
     aten.pow.Scalar: _power_of_number,
-    **dict.fromkeys([aten.div.Tensor, aten.div.Scalar], _divide),
+    **dict.fromkeys([aten.div.Tensor, aten.div.Scalar, torch.ops.prims.div.default], _divide),
     aten.log2.default: _logarithm(stock.aten_log2, 2),
     aten.log10.default: _logarithm(stock.aten_log10, 10),
     aten.cos.default: _cos,

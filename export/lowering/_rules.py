@@ -123,9 +123,8 @@ def _arange(start: float, end: float, step: float = 1, **options: Any) -> Tensor
     if is_whole or (dtype is not None and not dtype.is_floating_point):
         return torch.arange(start, end, step, dtype=dtype, **options)
     steps = torch.arange(math.ceil((end - start) / step), **options)
-    return (steps.to(torch.float64 if dtype == torch.float64 else torch.float32) * step + start).to(
-        dtype or torch.float32
-    )
+    steps = steps.double() if dtype == torch.float64 else steps.float()
+    return (steps * step + start).to(dtype or torch.float32)
 
 
 _SMOOTH_RESIZES = [
