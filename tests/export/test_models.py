@@ -82,7 +82,7 @@ def test_cast_reaches_plain_attributes_and_weight_norm(onnx_path):
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (Function(lambda x: x if x.sum() > 0 else -x), r"at .*test_models.py:\d+: .*data-dependent"),
+        (Function(lambda x: x if x.sum() > 0 else -x), r"at .*test_models.py:\d+: .*branches on the values"),
         (Function(lambda x: x.double() * 2), r"at .*support.py:\d+ is float64"),
         (Function(lambda x, state: x + state.add_(1), state=torch.zeros(3)), "changes its own 'state'"),
         (Function(lambda x: (x, "text")), "returns a str"),
