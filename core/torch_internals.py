@@ -114,11 +114,6 @@ def schema_types(operator: Any) -> list[str]:
     return [str(p.real_type).removeprefix("Optional[").removesuffix("]") for p in operator._schema.arguments]
 
 
-def count_of_changes(tensor: torch.Tensor) -> int:
-    """How often it, or a view of it, has been changed in place."""
-    return int(tensor._version)
-
-
 def has_forward_hooks(module: torch.nn.Module) -> bool:
     return bool(module._forward_hooks or module._forward_pre_hooks)
 

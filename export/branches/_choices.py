@@ -1,6 +1,7 @@
 """Writes "this size where a condition holds, and that one elsewhere" as arithmetic, in its simplest proved form."""
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,6 +24,7 @@ from blockwave.torch_internals import (
 _CANDIDATES = 2**18
 # In terms. Choices among earlier choices grow exponentially, and PyTorch reasons about each size again and again.
 _LONGEST_CHOICE = 160
+_LONGEST_LOOP = 4 * _LONGEST_CHOICE
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "Add": operator.add, "Mul": operator.mul, "FloorDiv": operator.floordiv, "CleanDiv": operator.floordiv,
     "Mod": operator.mod, "PythonMod": operator.mod, "Max": torch.sym_max, "Min": torch.sym_min, "Pow": operator.pow,
@@ -34,6 +36,7 @@ _FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "RoundToInt": round, "Abs": lambda size: torch.sym_max(size, -size), "OpaqueUnaryFn_sqrt": torch.sym_sqrt,
     "OpaqueUnaryFn_log2": SIZE_LOG2,
 }  # fmt: skip
+_DOMAINS = {"OpaqueUnaryFn_sqrt": sympy.Ge, "OpaqueUnaryFn_log2": sympy.Gt}
 
 
 class CannotMergeError(Exception):
@@ -103,11 +106,14 @@ class Choices:
         if a == b:
             return first
         a, b = self._simplified(a, condition), self._simplified(b, otherwise)
-        for formula in _candidates(condition, a, b):
+        for formula in itertools.filterfalse(_may_round_otherwise, _candidates(condition, a, b)):
             if self.proves(_equal(formula, a), condition) and self.proves(_equal(formula, b), otherwise):
                 return self.size(formula)
         if _length(condition, a, b, b) > _LONGEST_CHOICE:
             raise CannotMergeError
+        if _may_round_otherwise(a, b):
+            self.require_finite(size_formula(first), size_formula(second))
+            return second + self.flag(condition) * (first - second)
         return self.size(b) + self.flag(condition) * self.size(a - b)
 
     def last_reached(self, exits: Sequence[tuple[Any, Any]], last: Any) -> Any:
@@ -116,10 +122,14 @@ class Choices:
         if not all(type(size) in (int, torch.SymInt) for size in sizes):
             raise CannotMergeError
         formulas = list(map(size_formula, sizes))
+        if _may_round_otherwise(*formulas):
+            raise CannotMergeError
         cases = [[*conditions[:turn], *map(sympy.Not, conditions[turn : turn + 1])] for turn in range(len(sizes))]
         for formula in _candidates(conditions[0], formulas[1], formulas[0]):
             if all(self.proves(_equal(formula, size), *case) for size, case in zip(formulas, cases, strict=True)):
                 return self.size(formula)
+        if _length(*conditions, *formulas) > _LONGEST_LOOP:
+            raise CannotMergeError
         total = sizes[0]
         for turn, condition in enumerate(conditions):
             needed = [earlier for earlier in conditions[:turn] if not self.proves(earlier, condition)]
@@ -158,6 +168,20 @@ class Choices:
             raise CannotMergeError
         return functools.reduce(_OPERATIONS[kind], map(self.size, formula.args))
 
+    def require_finite(self, *formulas: Any) -> None:
+        """The file computes them on both sides of the branch, where a NaN times 0 would still be a NaN."""
+        for part in (part for formula in formulas for part in sympy.preorder_traversal(formula)):
+            kind = type(part).__name__
+            if kind.endswith(("Div", "Mod")):
+                needed, operand = sympy.Ne, part.args[1]
+            elif kind in _DOMAINS:
+                needed, operand = _DOMAINS[kind], part.args[0]
+            else:
+                continue
+            whole = operand.args[0] if type(operand).__name__ == "ToFloat" else operand
+            if not always_holds(needed(whole, 0), self._ranges):
+                raise CannotMergeError
+
     def _simplified(self, formula: Any, condition: Any) -> Any:
         """Without each min and max that the condition decides."""
         if not formula.args:
@@ -172,6 +196,12 @@ class Choices:
 
 def _equal(first: Any, second: Any) -> Any:
     return sympy.Eq(first, second, evaluate=False)
+
+
+def _may_round_otherwise(*formulas: Any) -> bool:
+    """A formula has `7.0 * n` for `n * 0.7 * 10`, so only the model's own steps give the model's number."""
+    parts = (part for formula in formulas for part in formula.atoms(sympy.Add, sympy.Mul))
+    return any(operand.is_Float for part in parts for operand in part.args)
 
 
 def _length(*formulas: Any) -> int:

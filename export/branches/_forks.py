@@ -100,8 +100,16 @@ class _OpenArm(Arm):
             if isinstance(value, torch.SymInt) and size_formula(value).free_symbols & sizes.keys():
                 return choices.choose(self.condition, value, choices.size(size_formula(value).xreplace(numbers)))
             if isinstance(value, Tensor):
-                return with_shape(value, fitted(value.shape))
+                return fit_tensor(value)
             return type(value)(map(fitted, value)) if type(value) in (tuple, torch.Size) else value
+
+        def fit_tensor(tensor: Tensor) -> Tensor:
+            if (result := with_shape(tensor, fitted(tensor.shape))) is tensor:
+                return tensor
+            if tensor.dtype in (torch.int32, torch.int64):  # an index must lie within the other stand-ins
+                result = result * choices.flag(self.condition)
+            self._trace.sharing.may_be_one(self._site, result, tensor)
+            return result
 
         self.values = {name: fitted(value) for name, value in self.values.items()}
         return self

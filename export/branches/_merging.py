@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any, ParamSpec
 
@@ -13,6 +13,7 @@ from torch import Tensor
 import blockwave.export.branches._forks as forks
 from blockwave.errors import BlockwaveError, InputError
 from blockwave.export.branches._choices import Choices
+from blockwave.export.branches._plain_numbers import passing_as_plain_numbers
 from blockwave.export.branches._questions import Refused, Trace
 from blockwave.export.branches._source import Reach, Site, branch_rewrite
 from blockwave.export.recompiling import current_recompiler
@@ -41,7 +42,10 @@ class _Branches:
         assert recompiler is not None
         changes = recompiler.changes
         try:
-            with trace.answering(), trace.sharing if self.are_rewritten else nullcontext():
+            with trace.answering(), ExitStack() as stack:
+                if self.are_rewritten:
+                    stack.enter_context(trace.sharing)
+                    stack.enter_context(passing_as_plain_numbers(trace.refused.append))
                 outputs = call()
             trace.sharing.read(outputs.values())
         except Refused as refusal:

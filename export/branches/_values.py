@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from blockwave.export.branches._choices import CannotMergeError, Choices
+from blockwave.export.branches._plain_numbers import mark_as_merged
 from blockwave.export.branches._sharing import Sharing
 from blockwave.export.branches._source import Site
 from blockwave.torch_internals import condition_formula, size_formula
@@ -37,7 +38,9 @@ class Merge:
         if first is second:
             return first
         if (key := (id(first), id(second))) not in self._merged:
-            self._merged[key] = first, second, self._merge(first, second)
+            self._merged[key] = first, second, (merged := self._merge(first, second))
+            if isinstance(merged, torch.SymInt | torch.SymFloat | torch.SymBool) and type(first) in (int, float, bool):
+                mark_as_merged(merged, self._site)
         return self._merged[key][2]
 
     def contents(self, first: Any, second: Any) -> Any:
@@ -82,14 +85,16 @@ class Merge:
         if any(isinstance(value, float) and not math.isfinite(value) for value in (first, second)):
             raise CannotMergeError
         flag = torch.sym_float(self._choices.flag(self._condition))
-        a, b = (torch.sym_float(self._choices.size(size_formula(value))) for value in (first, second))
-        return flag * a + (1.0 - flag) * b
+        self._choices.require_finite(size_formula(first), size_formula(second))
+        return flag * torch.sym_float(first) + (1.0 - flag) * torch.sym_float(second)
 
     def tensors(self, first: Tensor, second: Tensor) -> Tensor:
         if (first.dtype, first.ndim) != (second.dtype, second.ndim):
             raise CannotMergeError
         shape = [self._choices.choose(self._condition, a, b) for a, b in zip(first.shape, second.shape, strict=True)]
         taken = torch.full((1,) * first.ndim, self._choices.flag(self._condition), dtype=torch.int64) > 0
-        merged = torch.where(taken.to(first.device), with_shape(first, shape), with_shape(second, shape))
+        taken, a, b = taken.to(first.device), with_shape(first, shape), with_shape(second, shape)
+        # ONNX Runtime has no Where of truth values.
+        merged = (taken & a) | (~taken & b) if first.dtype == torch.bool else torch.where(taken, a, b)
         self._sharing.may_be_one(self._site, merged, first, second)
         return merged

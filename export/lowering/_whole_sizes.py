@@ -19,6 +19,7 @@ _LARGEST_SIZE = 2**48
 # TensorRT computes a shape only from tensors of up to this many elements.
 _LONGEST_TABLE = 64
 _LOGARITHMS = (math.log, math.log2, math.log10)
+_NO_REAL_NUMBER = (ArithmeticError, ValueError, TypeError)
 _NOT_MONOTONIC = (abs, operator.mod, math.sin, math.cos)
 
 
@@ -86,13 +87,15 @@ def _rounded_ratio(ratio: _Ratio, rounding: Callable[[float], int]) -> Any:
 
 def _looked_up(size: Any, function: Callable[[int], int]) -> Any:
     """A logarithm has few steps. Python itself is asked where they lie, so even its rounding errors are kept."""
-    sizes, starts = range(_LARGEST_SIZE), [1]
+    # The integer may be a difference of sizes, and so zero or negative.
+    below = range(-_LARGEST_SIZE, 2)
+    starts = [below.start + bisect.bisect_left(below, True, key=lambda n: _is_defined(function, n))]
     try:
         while starts[-1] < _LARGEST_SIZE and len(starts) <= _LONGEST_TABLE:
-            value = function(starts[-1])
-            starts.append(bisect.bisect(sizes, False, lo=starts[-1], key=lambda n: function(n) != value))
+            value, later = function(starts[-1]), range(starts[-1], _LARGEST_SIZE)
+            starts.append(later.start + bisect.bisect(later, False, key=lambda n: function(n) != value))
         values = np.array([function(start) for start in starts[:-1]], np.int64)
-    except (ArithmeticError, ValueError, TypeError):  # it is not a real number at every size
+    except _NO_REAL_NUMBER:
         return None
     if starts[-1] < _LARGEST_SIZE:
         return None
@@ -100,6 +103,14 @@ def _looked_up(size: Any, function: Callable[[int], int]) -> Any:
     result = op.Gather(_table(values), op.ReduceSum(passed, keepdims=0))
     result.meta[_CURVE] = _Curve(size, function, True)
     return result
+
+
+def _is_defined(function: Callable[[int], int], size: int) -> bool:
+    try:
+        function(size)
+    except _NO_REAL_NUMBER:
+        return False
+    return True
 
 
 def power(base: Any, exponent: Any) -> Any:

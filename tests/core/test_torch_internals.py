@@ -242,7 +242,7 @@ def test_live_trace_answers_reads_and_knows_what_is_written():
     def function(x):
         trace, view = internals.LiveTrace(), x.clone()[1:]
         view.add_(1)
-        assert internals.count_of_changes(view) == 1
+        assert internals.times_changed(view) == 1
         (written,) = internals.written_operands(trace.node_of(view))
         assert internals.storage_of(written.meta["val"]) == internals.storage_of(view) != internals.storage_of(x)
         with trace.paused():

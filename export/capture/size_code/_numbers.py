@@ -1,8 +1,10 @@
 """Versions of Python's and NumPy's functions of numbers that take symbolic sizes too."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from types import BuiltinMethodType
 from typing import Any
 
@@ -10,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from blockwave.torch_internals import SIZE_COS, SIZE_LOG2, SIZE_SIN
+from blockwave.torch_internals import SIZE_COS, SIZE_LOG2, SIZE_SIN, times_changed
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat)
-# An attribute of a scalar tensor that is computed from sizes alone: a function that gives its symbolic value.
+# An attribute of a scalar tensor that is computed from sizes alone. It holds a `Formula`.
 FORMULA = "blockwave_formula"
 
 # A trace has few operations on sizes, so two more are written with constants that the translation knows.
@@ -23,13 +25,25 @@ LOGARITHMS = {math.log(2): math.log, math.log10(2): math.log10}
 SINGLE_PRECISION_MARK = 2.0**-37
 
 
+@dataclass
+class Formula:
+    number: Callable[[], Any]
+    # How often the tensor had been written to. A later write, also through a view, ends the formula.
+    changes: int
+
+
+def set_formula(tensor: Tensor, number: Callable[[], Any]) -> None:
+    setattr(tensor, FORMULA, Formula(functools.cache(number), times_changed(tensor)))
+
+
 def formula_of(value: Any) -> Any:
     """The symbolic number in a scalar tensor that has one. Anything else is returned as it is."""
-    return getattr(value, FORMULA)() if has_formula(value) else value
+    return getattr(value, FORMULA).number() if has_formula(value) else value
 
 
 def has_formula(value: Any) -> bool:
-    return isinstance(value, Tensor) and hasattr(value, FORMULA)
+    formula = getattr(value, FORMULA, None) if isinstance(value, Tensor) else None
+    return formula is not None and formula.changes == times_changed(value)
 
 
 def in_single_precision(number: Any) -> Any:

@@ -3,7 +3,6 @@
 Used as a size, such a tensor would otherwise count as data, about which a trace knows nothing.
 """
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -18,6 +17,7 @@ from blockwave.export.capture.size_code._numbers import (
     formula_of,
     has_formula,
     in_single_precision,
+    set_formula,
 )
 from blockwave.export.capture.size_code._size_vectors import follow_vector
 
@@ -44,12 +44,15 @@ _Constant = Callable[[Tensor], Any]
 
 def follow(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any, constant: _Constant) -> None:
     """Gives the result of the call its formula, if it has one. That is worked out only if something asks for it."""
-    formula = _formula(name[3:-2] if _is_augmented(name) else name.strip("_"), args, kwargs, result, constant)
     is_in_place = (name.endswith("_") and not name.endswith("__")) or name == "__setitem__" or _is_augmented(name)
-    for changed in filter(has_formula, (kwargs.get("out"), *args[:is_in_place])):
-        delattr(changed, FORMULA)
+    written = [value for value in args[:is_in_place] if hasattr(value, FORMULA)]
+    for tensor in written:  # the call read it before it wrote to it
+        getattr(tensor, FORMULA).changes += 1
+    formula = _formula(name[3:-2] if _is_augmented(name) else name.strip("_"), args, kwargs, result, constant)
+    for tensor in written:
+        delattr(tensor, FORMULA)
     if formula:
-        setattr(result, FORMULA, functools.cache(formula))
+        set_formula(result, formula)
     follow_vector(name, args, kwargs, result)
 
 
@@ -78,7 +81,7 @@ def _operand(value: Any, dtype: torch.dtype | None, constant: _Constant) -> Call
     number = constant(value) if is_scalar and not has_formula(value) else value
     if not (isinstance(number, (int, float, *SYMBOLIC)) or (is_scalar and has_formula(value))):
         return None
-    read: Callable[[], Any] = getattr(value, FORMULA, lambda: number)
+    read: Callable[[], Any] = getattr(value, FORMULA).number if has_formula(value) else lambda: number
     is_narrowed = dtype == torch.float32 and getattr(value, "dtype", None) != dtype
     return (lambda: _stored(read(), torch.float32)) if is_narrowed else read
 

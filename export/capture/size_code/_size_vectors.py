@@ -9,9 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blockwave.errors import InputError
-from blockwave.export.capture.size_code._numbers import FORMULA
-from blockwave.torch_internals import count_of_changes
+from blockwave.export.capture.size_code._numbers import set_formula
+from blockwave.torch_internals import times_changed
 
 _ELEMENTS = "blockwave_elements"
 _REDUCTIONS: dict[str, Callable[[Sequence[Any]], Any]] = {
@@ -34,23 +33,16 @@ def follow_vector(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], res
         return
     if name == "arange" and _are_sizes(args) and not kwargs.keys() & {"end", "step", "out"}:
         start, step = args[0] if len(args) > 1 else 0, args[2] if len(args) > 2 else 1
-        setattr(result, _ELEMENTS, _Elements(lambda index: start + step * index, True, count_of_changes(result)))
+        setattr(result, _ELEMENTS, _Elements(lambda index: start + step * index, True, times_changed(result)))
     elif name in ("tensor", "as_tensor") and isinstance(args[0], tuple | list) and _are_sizes(args[0]):
-        setattr(result, _ELEMENTS, _Elements(list(args[0]).__getitem__, False, count_of_changes(result)))
+        setattr(result, _ELEMENTS, _Elements(list(args[0]).__getitem__, False, times_changed(result)))
     elif result.ndim == 0 and not kwargs and (number := _picked(name, *args)):
-        changes = count_of_changes(result)
-
-        def formula() -> Any:
-            if count_of_changes(result) != changes:
-                raise InputError("this is an element of a tensor of sizes that has changed since; clone the element")
-            return number()
-
-        setattr(result, FORMULA, formula)
+        set_formula(result, number)
 
 
 def _picked(name: str, vector: Any, *rest: Any) -> Callable[[], Any] | None:
     elements: _Elements | None = getattr(vector, _ELEMENTS, None)
-    if elements is None or elements.changes != count_of_changes(vector):
+    if elements is None or elements.changes != times_changed(vector):
         return None
     length = vector.shape[0]
     if name == "__getitem__" and type(rest[0]) is int:

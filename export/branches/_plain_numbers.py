@@ -1,0 +1,49 @@
+"""A merged number is symbolic where the model's own is plain. The model must not go another way because of that."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import FrameType
+from typing import Any
+from unittest.mock import patch
+
+import torch
+
+from blockwave.export.branches._effects import is_model_code
+from blockwave.export.branches._source import Site
+
+_PLAIN_TYPES = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+_SITE = "blockwave_merged_at"
+
+
+def mark_as_merged(number: Any, site: Site) -> None:
+    setattr(number, _SITE, site)
+
+
+@contextmanager
+def passing_as_plain_numbers(refuse: Callable[[Site], None]) -> Iterator[None]:
+    """`isinstance` answers the model as it would eagerly. A branch is refused if its number is made into text."""
+
+    def attribute(number: Any, name: str) -> Any:
+        if name == "__class__" and _is_asked_by_model(sys._getframe(1)):
+            return _PLAIN_TYPES.get(type(number), type(number))
+        return object.__getattribute__(number, name)
+
+    def watched(original: Callable[[Any], str]) -> Callable[[Any], str]:
+        def text(number: Any) -> str:
+            if hasattr(number, _SITE) and _is_asked_by_model(sys._getframe(1)):
+                refuse(getattr(number, _SITE))
+            return original(number)
+
+        return text
+
+    with ExitStack() as stack:
+        for kind in _PLAIN_TYPES:
+            methods: dict[str, Any] = {"__getattribute__": attribute, "__repr__": watched(kind.__repr__)}
+            stack.enter_context(patch.multiple(kind, **methods))
+        yield
+
+
+def _is_asked_by_model(frame: FrameType) -> bool:
+    """A test for `numbers.Integral` passes through the module `abc`."""
+    return is_model_code(frame.f_back if frame.f_globals.get("__name__") == "abc" and frame.f_back else frame)
