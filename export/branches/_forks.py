@@ -226,6 +226,8 @@ class Loop:
         self.values = {name: variables[name] for name in self._kept if name in variables}
         if isinstance(condition := self._trace.condition(self._site, test), bool):
             return condition
+        if len(self._trace.loops) > 1:  # each turn of the outer one would go through every turn of this one
+            raise Refused(self._trace.loops[0])
         if len(self._exits) == _MOST_TURNS:
             self._refuse()
         if self._effects is None:
@@ -244,6 +246,9 @@ class Loop:
         raise Refused(self._site)
 
     def __enter__(self) -> "Loop":
+        if self._trace:
+            self._trace.loops.append(self._site)
+            self._blocks.callback(self._trace.loops.pop)
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:

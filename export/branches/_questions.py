@@ -68,6 +68,8 @@ class Trace:
         self.guarded: dict[Site, None] = {}
         self.refused: list[Site] = []
         self.sharing = Sharing()
+        # The running loops that ask about sizes, from the outermost.
+        self.loops: list[Site] = []
         self._path: _Path | None = None
 
     @contextmanager
