@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import math
+import numbers
 import random
 import warnings
 
@@ -97,6 +99,22 @@ def table_for_one_size(x):
     return x - torch.arange(0.0, x.shape[-1])
 
 
+def plain_to_the_model(x):
+    width = 3 if x.shape[-1] % 2 else 2
+    return x * width if isinstance(width + 1, int) and isinstance(width, numbers.Integral) else -x
+
+
+def rounded_step_by_step(x):
+    return x * (int(x.shape[-1] * 0.7 * 10) if x.shape[-1] < 35 else 1)
+
+
+def indices_and_a_mask(x):
+    order, mask = torch.arange(x.shape[-1]).flip(0), x > 0
+    if x.shape[-1] < 20:
+        x, mask = x[..., order], ~mask
+    return x * mask
+
+
 def obstacle_to_batching(path):
     model = onnx.load(path)
     remove_size_checks(graph := ir.from_proto(model))
@@ -128,6 +146,30 @@ def test_padding_only_if_it_must_costs_one_node(onnx_path, length):
 @pytest.mark.parametrize("length", [thorough(16), thorough(27)])
 def test_other_branches_are_merged(onnx_path, length):
     exported(onnx_path, [power_of_two, flags, none_unless_padded, table_for_one_size], length)
+
+
+@pytest.mark.filterwarnings("error:axis")
+def test_merged_values_behave_as_the_models_own(onnx_path):
+    exported(onnx_path, [plain_to_the_model, rounded_step_by_step, indices_and_a_mask], 30)
+    assert "__getattribute__" not in vars(torch.SymInt)
+
+
+@pytest.mark.thorough
+def test_search_with_a_loop_inside_ends(onnx_path):
+    def next_fast_length(x):
+        def is_fast(size):
+            for factor in (2, 3, 5):
+                while size % factor == 0:
+                    size //= factor
+            return size == 1
+
+        size = x.shape[-1]
+        while not is_fast(size):
+            size += 1
+        return functional.pad(x, (0, size - x.shape[-1]))
+
+    with pytest.raises(InputError, match="tied to size 30"):
+        export(Function(next_fast_length), (torch.randn(2, 2, 30),), onnx_path, LENGTH)
 
 
 @pytest.mark.thorough
@@ -180,6 +222,23 @@ def write_in_one_arm(x):
     return y
 
 
+def write_through_a_view(x):
+    x = x * 2
+    view = -x.mT if x.shape[-1] % 2 else x.mT
+    view += 1
+    return x
+
+
+def number_as_a_key(x):
+    width = 3 if x.shape[-1] % 2 else 2
+    return x * {"2": 5, "3": 7}.get(f"{width}", 0)
+
+
+def root_of_a_negative_number(x):
+    excess = 0.5 - x.shape[-1] % 2
+    return x * (1.0 if x.shape[-1] % 2 else math.sqrt(excess))
+
+
 def list_that_grows(x):
     parts = [x]
     if x.shape[-1] % 2:
@@ -224,6 +283,7 @@ def other_arm_does_not_export(x):
     [
         write_through_another_name,
         *map(thorough, [write_in_one_arm, list_that_grows, iterator, counter_in_a_closure]),
+        *map(thorough, [write_through_a_view, number_as_a_key, root_of_a_negative_number]),
         *map(thorough, [swallows_everything, other_arm_does_not_export]),
     ],
 )

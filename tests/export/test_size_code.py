@@ -56,6 +56,7 @@ def whole_numbers(x):
         round(n / 4) + round(n * 1.5),
         2 ** math.ceil(log2(n)),
         1 << (n - 1).bit_length(),
+        math.floor(log2(1 + (n - 64) / 64)) + math.ceil(log2(n % 8 / 2 + 1)),
         int(2 ** np.ceil(np.log2(n))),
         # Python's logarithms are not exact: these two are too small at 243 and at 1000.
         int(math.log(n, 3)),
@@ -254,3 +255,14 @@ def test_file_that_changed_after_its_import_is_not_trusted(onnx_path, tmp_path, 
     (tmp_path / "edited_later.py").write_text("def scaled(x):\n    return x * int(x.shape[0] - 1)\n")
     with pytest.raises(InputError, match=r"cannot be dynamic.*edited_later.py:2"):
         exported(scaled, onnx_path, (8,), ({0: "n"},))
+
+
+def test_write_through_a_view_reaches_a_scalar_of_sizes(onnx_path):
+    def model(x):
+        count = torch.tensor(x.shape[1]) // 4
+        count += 2
+        head = x[:, :count]
+        count.view(1).add_(1)
+        return head, x * count.item()
+
+    assert_same_at(SHAPES[:4], exported(model, onnx_path), onnx_path)

@@ -101,7 +101,6 @@ _OF_SIZES: dict[Any, Callable[..., Any]] = {
     math.trunc: _whole(math.trunc),
     math.isqrt: lambda size: math.floor(torch.sym_sqrt(size)),
     math.fabs: lambda size: torch.sym_float(abs(size)),
-    np.float32: in_single_precision,
 }
 
 
