@@ -13,26 +13,34 @@ from blockwave.export.branches._effects import is_model_code
 from blockwave.export.branches._source import Site
 
 _PLAIN_TYPES = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
-_SITE = "blockwave_merged_at"
+# Attributes of a merged number, which hold the place of its branch.
+_WAS_PLAIN, _HAD_TWO_TYPES = "blockwave_was_plain", "blockwave_had_two_types"
 
 
-def mark_as_merged(number: Any, site: Site) -> None:
-    setattr(number, _SITE, site)
+def mark_as_merged(merged: Any, first: Any, second: Any, site: Site) -> None:
+    if type(merged) not in _PLAIN_TYPES:
+        return
+    if not {type(first), type(second)} & _PLAIN_TYPES.keys():
+        setattr(merged, _WAS_PLAIN, site)
+    if len({_PLAIN_TYPES.get(type(side), type(side)) for side in (first, second)}) > 1:
+        setattr(merged, _HAD_TWO_TYPES, site)
 
 
 @contextmanager
 def passing_as_plain_numbers(refuse: Callable[[Site], None]) -> Iterator[None]:
-    """`isinstance` answers the model as it would eagerly. A branch is refused if its number is made into text."""
+    """`isinstance` answers the model as it would eagerly. A branch is refused where no one answer is right."""
 
     def attribute(number: Any, name: str) -> Any:
-        if name == "__class__" and _is_asked_by_model(sys._getframe(1)):
+        if name == "__class__" and _is_asked_by_model(frame := sys._getframe(1)):
+            if hasattr(number, _HAD_TWO_TYPES) and "isinstance" in frame.f_code.co_names:
+                refuse(getattr(number, _HAD_TWO_TYPES))
             return _PLAIN_TYPES.get(type(number), type(number))
         return object.__getattribute__(number, name)
 
     def watched(original: Callable[[Any], str]) -> Callable[[Any], str]:
         def text(number: Any) -> str:
-            if hasattr(number, _SITE) and _is_asked_by_model(sys._getframe(1)):
-                refuse(getattr(number, _SITE))
+            if hasattr(number, _WAS_PLAIN) and _is_asked_by_model(sys._getframe(1)):
+                refuse(getattr(number, _WAS_PLAIN))
             return original(number)
 
         return text

@@ -39,8 +39,7 @@ class Merge:
             return first
         if (key := (id(first), id(second))) not in self._merged:
             self._merged[key] = first, second, (merged := self._merge(first, second))
-            if isinstance(merged, torch.SymInt | torch.SymFloat | torch.SymBool) and type(first) in (int, float, bool):
-                mark_as_merged(merged, self._site)
+            mark_as_merged(merged, first, second, self._site)
         return self._merged[key][2]
 
     def contents(self, first: Any, second: Any) -> Any:

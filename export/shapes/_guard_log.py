@@ -47,6 +47,8 @@ class GuardLog:
             needless = asker_of(frame) is not Asker.OTHER
         elif isinstance(condition, sympy.Ne):  # as whether a slice is less than the whole, and so has gaps
             needless = 0 not in condition.args and asker_of(frame) is Asker.OVERLAP_CODE
+        elif _says_least_is_one_of_them(condition):  # as whether `x[: min(n, 24)]` is the whole, and so has none
+            needless = asker_of(frame) is Asker.OVERLAP_CODE
         else:
             # Elsewhere this form is a real limit, as when a window of 2 must fit.
             needless = _says_at_least_two(condition) and asker_of(frame) in (Asker.LAYOUT_CODE, Asker.OVERLAP_CODE)
@@ -76,6 +78,11 @@ def _says_not_one(condition: Any) -> bool:
     if not isinstance(condition, sympy.Ne) or 0 in condition.args:
         return False
     return any(whole_quotient(first, second) is not None for first, second in itertools.permutations(condition.args))
+
+
+def _says_least_is_one_of_them(condition: Any) -> bool:
+    pairs = itertools.permutations(condition.args) if isinstance(condition, sympy.Eq) else ()
+    return any(type(least).__name__ == "Min" and other in least.args for least, other in pairs)
 
 
 def _says_at_least_two(condition: Any) -> bool:

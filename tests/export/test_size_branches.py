@@ -234,6 +234,11 @@ def number_as_a_key(x):
     return x * {"2": 5, "3": 7}.get(f"{width}", 0)
 
 
+def integer_or_float(x):
+    scale = 0.5 if x.shape[-1] % 2 else 3
+    return -x if isinstance(scale, int) else x * scale
+
+
 def root_of_a_negative_number(x):
     excess = 0.5 - x.shape[-1] % 2
     return x * (1.0 if x.shape[-1] % 2 else math.sqrt(excess))
@@ -283,7 +288,7 @@ def other_arm_does_not_export(x):
     [
         write_through_another_name,
         *map(thorough, [write_in_one_arm, list_that_grows, iterator, counter_in_a_closure]),
-        *map(thorough, [write_through_a_view, number_as_a_key, root_of_a_negative_number]),
+        *map(thorough, [write_through_a_view, number_as_a_key, integer_or_float, root_of_a_negative_number]),
         *map(thorough, [swallows_everything, other_arm_does_not_export]),
     ],
 )

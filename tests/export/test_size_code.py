@@ -266,3 +266,12 @@ def test_write_through_a_view_reaches_a_scalar_of_sizes(onnx_path):
         return head, x * count.item()
 
     assert_same_at(SHAPES[:4], exported(model, onnx_path), onnx_path)
+
+
+def test_float32_factor_and_a_write_that_may_fill_its_target(onnx_path):
+    def model(x):
+        fixed, same, count = x.new_zeros(len(x), 24), torch.zeros_like(x), min(x.shape[1], 24)
+        fixed[:, :count] = same[:, :count] = x[:, :count]
+        return fixed, same, int(x.shape[1] * np.float32(0.7))
+
+    assert_same_at(SHAPES, exported(model, onnx_path), onnx_path)

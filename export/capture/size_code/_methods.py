@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from blockwave.export.capture.size_code._bits import BIT_METHODS
-from blockwave.export.capture.size_code._numbers import ELEMENTWISE, SYMBOLIC, size_aware
+from blockwave.export.capture.size_code._numbers import ELEMENTWISE, SYMBOLIC, in_single_precision, size_aware
 
 
 def _apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
@@ -15,7 +15,10 @@ def _apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *operands: Any, **options
     ]
     is_plain = method == "__call__" and not options and all(isinstance(n, (int, float, *SYMBOLIC)) for n in numbers)
     if is_plain and ufunc.__name__ in ELEMENTWISE:
-        return ELEMENTWISE[ufunc.__name__](*numbers)
+        result = ELEMENTWISE[ufunc.__name__](*numbers)
+        samples = ({torch.SymInt: 1, torch.SymFloat: 1.0}.get(type(value), value) for value in operands)
+        is_single = isinstance(ufunc(*samples), np.float32)
+        return in_single_precision(result) if is_single and isinstance(result, torch.SymFloat) else result
     return getattr(ufunc, method)(*map(_as_array, operands), **options)
 
 
