@@ -29,7 +29,9 @@ class _Elements:
 
 
 def follow_vector(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> None:
-    if not (isinstance(result, Tensor) and args and result.dtype == torch.int64):
+    # First, since a look at any other result would settle the rank of a `squeeze()`.
+    is_followed = args and (name in ("arange", "tensor", "as_tensor") or hasattr(args[0], _ELEMENTS))
+    if not (is_followed and isinstance(result, Tensor) and result.dtype == torch.int64):
         return
     if name == "arange" and _are_sizes(args) and not kwargs.keys() & {"end", "step", "out"}:
         start, step = args[0] if len(args) > 1 else 0, args[2] if len(args) > 2 else 1
