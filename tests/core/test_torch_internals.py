@@ -30,7 +30,7 @@ def private_uses(source):
 
 
 def test_no_other_module_uses_one():
-    found = {source.name for source in SOURCES if private_uses(source)}
+    found = {".".join(source.name.split(".")[:2]) for source in SOURCES if private_uses(source)}
     assert found == {"blockwave.torch_internals"}
 
 

@@ -1,0 +1,45 @@
+"""The logs, errors and programs of `torch.export` and `torch.onnx`."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from torch import fx
+from torch.export import ExportedProgram
+
+# These log whole graphs when a trace fails.
+TRACER_LOGGERS = ("torch.onnx", "torch.export", "torch._export", "torch.fx", "torch._subclasses")
+
+
+@contextmanager
+def no_partial_graphs() -> Iterator[None]:
+    """`torch.export` prints what it has traced so far, if it stops at a tensor's values."""
+    with patch("torch.export._trace.print", create=True):
+        yield
+
+
+def keyword_names(program: ExportedProgram) -> list[str]:
+    """The arguments that the program was given by keyword when it was exported."""
+    return list(program.call_spec.in_spec.child(1).context)
+
+
+def is_missing_translation(error: BaseException) -> bool:
+    """Whether `torch.onnx` raised this because it has no ONNX form for an operation."""
+    from torch.onnx._internal.exporter._errors import DispatchError
+
+    return isinstance(error, DispatchError)
+
+
+def node_being_translated(error: BaseException) -> fx.Node | None:
+    """The node that `torch.onnx` was translating when it raised this."""
+    frames = [
+        frame for frame, _ in traceback.walk_tb(error.__traceback__) if "/torch/onnx/" in frame.f_code.co_filename
+    ]
+    nodes = [frame.f_locals.get("node") for frame in frames if frame.f_code.co_name == "_translate_fx_graph"]
+    return nodes[-1] if nodes else None
+
+
+def forget_input_checks(program: ExportedProgram) -> None:
+    """Later passes would run this copy of the guards with Python's min and max, and so add stricter ones."""
+    program._guards_code.clear()
