@@ -92,8 +92,6 @@ class Merge:
             raise CannotMergeError
         shape = [self._choices.choose(self._condition, a, b) for a, b in zip(first.shape, second.shape, strict=True)]
         taken = torch.full((1,) * first.ndim, self._choices.flag(self._condition), dtype=torch.int64) > 0
-        taken, a, b = taken.to(first.device), with_shape(first, shape), with_shape(second, shape)
-        # ONNX Runtime has no Where of truth values.
-        merged = (taken & a) | (~taken & b) if first.dtype == torch.bool else torch.where(taken, a, b)
+        merged = torch.where(taken.to(first.device), with_shape(first, shape), with_shape(second, shape))
         self._sharing.may_be_one(self._site, merged, first, second)
         return merged

@@ -54,7 +54,7 @@ def _replace_assignment(node: fx.Node) -> bool:
     shape, mask = shape_of(node), _aligned_mask(selection, node)
     if given["accumulate"]:
         values = add_call(node, aten.add.Tensor, (target, values), shape, node.meta["val"].dtype)
-    respell(node, _choose_truths if dtype_of(node) == torch.bool else aten.where.self, mask, values, target)
+    respell(node, aten.where.self, mask, values, target)
     return True
 
 
@@ -176,15 +176,11 @@ def _aligned_mask(selection: _Selection, before: fx.Node) -> fx.Node:
     return mask
 
 
-def _choose_truths(mask: Tensor, chosen: Tensor, others: Tensor) -> Tensor:
-    return (mask & chosen) | (~mask & others)
-
-
 def _masked_scatter(target: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     """The number of true elements so far says which of the source's comes next."""
     target, mask = torch.broadcast_tensors(target, mask)
     taken = torch.cat([source.new_zeros(1), source.flatten()])[mask.flatten().long().cumsum(0)].reshape(target.shape)
-    return _choose_truths(mask, taken, target) if target.dtype == torch.bool else torch.where(mask, taken, target)
+    return torch.where(mask, taken, target)
 
 
 def _sum(mask: Tensor, values: Tensor) -> Tensor:

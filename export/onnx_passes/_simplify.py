@@ -45,6 +45,14 @@ integer_abs_rule = pattern.RewriteRule(
     name="IntegerAbs",
 )
 
+# ONNX Runtime has no Where for truth values.
+choice_of_truths_rule = pattern.RewriteRule(
+    lambda op, condition, x, y: op.Where(condition, x, y),
+    lambda op, condition, x, y: op.Or(op.And(condition, x), op.And(op.Not(condition), y)),
+    lambda context, condition, x, y: ir.DataType.BOOL in (x.dtype, y.dtype),
+    name="ChoiceOfTruths",
+)
+
 _EXACT_RULES = [
     rules.no_op_cast_rule,
     rules.no_op_expand_rule,
@@ -73,7 +81,7 @@ def simplify(model: ir.Model) -> None:
     rewriter.rewrite(model, [integer_abs_rule])
     for _ in range(2):
         optimizer.fold_constants_ir(model, onnx_shape_inference=True, should_fold=_may_fold)
-        rewriter.rewrite(model, _EXACT_RULES)
+        rewriter.rewrite(model, [*_EXACT_RULES, choice_of_truths_rule])
     ir.passes.Sequential(
         common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
         common.LiftSubgraphInitializersToMainGraphPass(),

@@ -101,9 +101,10 @@ def test_failures_are_one_line_and_leave_the_earlier_file(onnx_path, model, mess
     assert [file.read_text() for file in onnx_path.parent.iterdir()] == ["earlier"]
 
 
-def test_file_holds_no_source_paths(onnx_path):
+def test_file_names_a_source_file_but_not_its_folder(onnx_path):
     export(Function(lambda x: x.sin()), (torch.randn(3),), onnx_path)
-    assert b".py" not in onnx_path.read_bytes()
+    assert b'"support.py"' in onnx_path.read_bytes()
+    assert b"/support.py" not in onnx_path.read_bytes()
 
 
 def test_no_value_is_simplified_away(onnx_path):

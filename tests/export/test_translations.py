@@ -233,3 +233,10 @@ def test_small_sigmoid_keeps_its_digits_where_they_show(onnx_path):
     export(model, (x,), onnx_path)
     for found, expected in zip(load(onnx_path).run(x), model(x), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+def test_choice_between_truth_values_runs(onnx_path):
+    model = Function(lambda x: (torch.where(x > 0, x > 1, x < -1), (x > 1).masked_fill(x < -1, True)))
+    x = torch.tensor([-2.0, -0.5, 0.5, 2.0])
+    export(model, (x,), onnx_path)
+    assert [y.tolist() for y in load(onnx_path).run(x)] == [[True, False, False, True]] * 2
