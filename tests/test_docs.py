@@ -29,7 +29,8 @@ def test_examples(page, tmp_path):
         for language, code in blocks_of(page)
     ]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    command = [sys.executable, "-c", "\n".join(steps)]
+    (tmp_path / "page.py").write_text("\n".join(steps))
+    command = [sys.executable, "page.py"]
     result = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 

@@ -28,7 +28,8 @@ def test_wrong_rule_is_found(monkeypatch):
 
 
 def test_condition_that_the_graph_lacks_is_found(monkeypatch):
-    only_model(monkeypatch, "x = -x if n % 2 else x")
+    # A branch that leaves a loop is not merged, so the file needs its condition.
+    only_model(monkeypatch, "for _ in range(1):\n  if n % 2:\n    break\n  x = -x")
     monkeypatch.setattr(_export, "add_size_checks", lambda *args: None)
     counts = models.fuzz(iter(range(3)), minutes=1)
     assert counts["stock runs WRONG"]
