@@ -3,7 +3,7 @@
 import functools
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import Any, ParamSpec
 
@@ -42,10 +42,8 @@ class _Branches:
         assert recompiler is not None
         changes = recompiler.changes
         try:
-            with trace.answering(), ExitStack() as stack:
-                if self.are_rewritten:
-                    stack.enter_context(trace.sharing)
-                    stack.enter_context(passing_as_plain_numbers(trace.refused.append))
+            sharing = trace.sharing if self.are_rewritten else nullcontext()
+            with trace.answering(), sharing, passing_as_plain_numbers(trace.refused.append):
                 outputs = call()
             trace.sharing.read(outputs.values())
         except Refused as refusal:
@@ -97,5 +95,9 @@ def taking_both_ways(
         size: Any = inputs[request.input].shape[request.axis]
         if isinstance(size, torch.SymInt) and size_formula(size).is_Symbol:
             asked[size_formula(size)] = size, range(request.minimum or 1, (request.maximum or LARGEST_SIZE) + 1)
-    branches = _current.get()
-    return branches.run(Trace(Choices(asked)), call) if branches and asked else call()
+    if not asked:
+        return call()
+    if branches := _current.get():
+        return branches.run(Trace(Choices(asked)), call)
+    with passing_as_plain_numbers(lambda site: None):  # only a merged number can be refused
+        return call()

@@ -1,4 +1,4 @@
-"""A merged number is symbolic where the model's own is plain. The model must not go another way because of that."""
+"""A size or a merged number is symbolic where the model's own is plain. That must not send the model another way."""
 
 import sys
 from collections.abc import Callable, Iterator

@@ -275,3 +275,9 @@ def test_float32_factor_and_a_write_that_may_fill_its_target(onnx_path):
         return fixed, same, int(x.shape[1] * np.float32(0.7))
 
     assert_same_at(SHAPES, exported(model, onnx_path), onnx_path)
+
+
+def test_a_size_passes_for_an_int(onnx_path):
+    model = Function(lambda x: x * (2 if isinstance(x.shape[0], int) and isinstance(x.shape[0] / 2, float) else 3))
+    export(model, (torch.ones(5),), onnx_path, ({0: "n"},))
+    assert load(onnx_path).run(torch.ones(3))[0].tolist() == [2, 2, 2]
