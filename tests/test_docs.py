@@ -18,9 +18,11 @@ def blocks_of(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+MARKS = {"tensorrt": needs_tensorrt, **dict.fromkeys(["polygraphy", "serving", "validation"], pytest.mark.thorough)}
+
+
 @pytest.mark.parametrize(
-    "page",
-    [pytest.param(p, id=p.name, marks=[needs_tensorrt] * (p.stem == "tensorrt")) for p in PAGES if blocks_of(p)],
+    "page", [pytest.param(p, id=p.name, marks=MARKS.get(p.stem, ())) for p in PAGES if blocks_of(p)]
 )
 def test_examples(page, tmp_path):
     # One interpreter runs them all, so a block may use the names of those before it.

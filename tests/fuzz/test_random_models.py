@@ -9,7 +9,7 @@ from fuzz import models
 from fuzz.random_models import RandomModel
 
 
-@pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 48), marks=pytest.mark.thorough)], ids=str)
+@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 48), marks=pytest.mark.thorough)], ids=str)
 def test_exports_are_right_or_refused(seeds):
     counts = models.fuzz(iter(seeds), minutes=30)
     assert [outcome for outcome in counts if outcome.endswith(models.FAILURES)] == []
