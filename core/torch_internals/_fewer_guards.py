@@ -18,6 +18,9 @@ from torch.utils._sympy.value_ranges import ValueRanges
 from blockwave.torch_internals._sizes import size_in_example
 
 _aten = torch.ops.aten
+_INTERPOLATIONS = [
+    getattr(_aten, f"upsample_{kind}").vec for kind in ("linear1d", "bilinear2d", "bicubic2d", "trilinear3d")
+]
 
 
 def _cancelled(quotient: Any) -> Any:
@@ -42,6 +45,15 @@ def _unguarded(layout_of: Callable[..., Any]) -> Callable[..., Any]:
     return from_example
 
 
+def _interpolated_shape(mode: Any, x: Any, size: Any, align_corners: bool, factors: Any = None) -> Any:
+    """PyTorch learns it by tracing the arithmetic of every tap, which takes seconds at dynamic sizes."""
+    library: Any = torch
+    sizes = library._decomp.decompositions.upsample_compute_output_size(x.shape, size, factors)
+    layout = _unguarded(library._prims_common.suggest_memory_format)(x)
+    with mode:
+        return torch.empty([*x.shape[:2], *sizes], dtype=x.dtype, device=x.device, memory_format=layout)
+
+
 @contextmanager
 def fewer_guards() -> Iterator[None]:
     """Stops the tracer from limiting dynamic sizes for reasons that do not concern an ONNX file."""
@@ -59,6 +71,8 @@ def fewer_guards() -> Iterator[None]:
             guarded_slice = settings.patch(backed_size_oblivious=False)(fake_operators[_aten.slice.Tensor])
             stack.enter_context(patch.dict(fake_operators, {_aten.slice.Tensor: guarded_slice}))
         stack.enter_context(patch.object(torch, "_debug_has_internal_overlap", _overlaps_in_example))
+        shortcuts = library._subclasses.fake_impls.get_fast_op_impls()
+        stack.enter_context(patch.dict(shortcuts, dict.fromkeys(_INTERPOLATIONS, _interpolated_shape)))
         quick_sympy = SimpleNamespace(**vars(sympy) | {"simplify": _cancelled})
         stack.enter_context(patch.object(library.utils._sympy.functions, "sympy", quick_sympy))
         layout_of_conv = _unguarded(library._C._conv_determine_backend_memory_format)

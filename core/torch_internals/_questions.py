@@ -52,6 +52,11 @@ def _is_our_wrapper(frame: FrameType) -> bool:
     return frame.f_globals.get("__package__") == __package__
 
 
+def _passes_on_bool(frame: FrameType) -> bool:
+    """A question about a scalar tensor of sizes comes through every mode."""
+    return frame.f_code.co_name == "__torch_function__" and frame.f_locals.get("func") is torch.Tensor.__bool__
+
+
 @contextmanager
 def answering_questions(answer: Callable[[torch.SymBool, FrameType], bool | None]) -> Iterator[None]:
     """`answer` gets each question that Python asks about sizes, and who asks. None leaves it to the example."""
@@ -59,7 +64,7 @@ def answering_questions(answer: Callable[[torch.SymBool, FrameType], bool | None
 
     def as_bool(question: torch.SymBool) -> bool:
         frame: Any = sys._getframe(1)
-        while _is_our_wrapper(frame) or _QUESTION_FILES.search(frame.f_code.co_filename):
+        while _is_our_wrapper(frame) or _QUESTION_FILES.search(frame.f_code.co_filename) or _passes_on_bool(frame):
             frame = frame.f_back
         found = answer(question, frame)
         return from_example(question) if found is None else found

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from blockwave.export.capture._adaptive_pools import ADAPTIVE_POOLS
 from blockwave.export.capture._dynamic_groups import CONVOLUTIONS
 from blockwave.export.capture._size_factories import as_tensor
 from blockwave.export.capture.size_code import SYMBOLIC
@@ -100,6 +101,7 @@ _POOL_DEFAULTS = {"padding": 0, "dilation": 1, "ceil_mode": False, "return_indic
 
 # Each of these gives `NotImplemented` where PyTorch's own will do.
 OPERATIONS: dict[Any, Callable[..., Any]] = {
+    **ADAPTIVE_POOLS,
     **CONVOLUTIONS,
     Tensor.stride: _stride,
     torch.cdist: _cdist,

@@ -18,6 +18,7 @@ from torch import fx, nn
 
 from blockwave.export.capture.size_code import keeping_sizes_symbolic
 from blockwave.export.diagnosis import model_line, node_line
+from blockwave.export.shapes._contraction_order import ordering_contractions_by_example
 from blockwave.export.shapes._sizes import whole_quotient
 from blockwave.export.shapes._slices import clamped_range
 from blockwave.torch_internals import Asker, asker_of, fewer_guards, slicing_by, watching_guards
@@ -37,6 +38,7 @@ class GuardLog:
         with (
             fewer_guards(),
             slicing_by(clamped_range),
+            ordering_contractions_by_example(),
             keeping_sizes_symbolic(),
             watching_guards(self._drop_if_needless, self._note_place),
         ):

@@ -115,6 +115,15 @@ def indices_and_a_mask(x):
     return x * mask
 
 
+def asked_through_a_tensor(x):
+    even, sides = x[..., : x.shape[-1] // 2 * 2], [0, 0]
+    if even.shape[-1] < x.shape[-1]:
+        sides[0] = 1
+    if torch.tensor(sides).sum() > 0:
+        even = functional.pad(even, sides, "reflect")
+    return even
+
+
 def obstacle_to_batching(path):
     model = onnx.load(path)
     remove_size_checks(graph := ir.from_proto(model))
@@ -337,3 +346,9 @@ def test_proofs_agree_with_trying_each_size():
         assert answers[-1] == all(f(size) + 5 >= g(size) for size in range(1, 10_000))
     assert set(answers) == {True, False}
     assert not always_holds(sympy.Ne(Mod(n, 10**8), 10**8 - 1), {n: range(1, 2**31)})
+
+
+@pytest.mark.thorough
+@pytest.mark.filterwarnings("error:axis")
+def test_a_branch_on_a_scalar_tensor_of_sizes_is_merged(onnx_path):
+    exported(onnx_path, [asked_through_a_tensor], 16)

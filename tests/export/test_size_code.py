@@ -4,8 +4,10 @@ import builtins
 import functools
 import importlib
 import math
+import sys
 import threading
 from math import log2
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -281,3 +283,50 @@ def test_a_size_passes_for_an_int(onnx_path):
     model = Function(lambda x: x * (2 if isinstance(x.shape[0], int) and isinstance(x.shape[0] / 2, float) else 3))
     export(model, (torch.ones(5),), onnx_path, ({0: "n"},))
     assert load(onnx_path).run(torch.ones(3))[0].tolist() == [2, 2, 2]
+
+
+@pytest.mark.thorough
+def test_a_size_scaled_by_a_whole_float_is_found_again_by_its_text(onnx_path):
+    def cropped_from_a_table(x):
+        n = x.shape[1]
+        lengths = {f"{[round(2.0 * n), int(n * 2.0), math.ceil(n * 2.0)]}": n + round(n * 1.5) // 2}
+        doubled = functional.interpolate(x[:, None], scale_factor=2, mode="linear")
+        return doubled[..., : lengths[f"{[doubled.shape[-1]] * 3}"]]
+
+    assert_same_at(SHAPES[:4], exported(cropped_from_a_table, onnx_path), onnx_path)
+
+
+def test_the_order_of_an_einsum_is_chosen_for_the_example(onnx_path, monkeypatch):
+    seen = []
+
+    def contract_path(equation, *operands, optimize):
+        seen.append([tuple(operand.shape) for operand in operands])
+        return [(0, 1) if operands[0].shape[1] > 50 else (1, 2), (0, 1)], None
+
+    planner = SimpleNamespace(contract_path=contract_path)
+    monkeypatch.setitem(sys.modules, "opt_einsum", planner)
+
+    def product(x):
+        order, _ = planner.contract_path("bn,cn,cm->bm", x, x, x, optimize="auto")
+        return x @ x.T @ x if order[0] == (0, 1) else x @ (x.T @ x)
+
+    model = exported(product, onnx_path)
+    assert {type(size) for shapes in seen for shape in shapes for size in shape} == {int}
+    assert planner.contract_path is contract_path
+    assert_same_at([(1, 16), (3, 101)], model, onnx_path)
+
+
+def adaptive_pools(x):
+    n, image = x.shape[1], torch.stack([x, -x, x * x], 1)[:, None]
+    return [
+        functional.adaptive_avg_pool1d(x, 7),
+        functional.adaptive_max_pool1d(x, n // 3),
+        nn.AdaptiveAvgPool2d((None, 20))(image),
+        nn.AdaptiveMaxPool2d((2, 1))(image),
+        functional.adaptive_avg_pool2d(image, (2, n // 4)),
+    ]
+
+
+@pytest.mark.thorough
+def test_adaptive_pools_take_any_size(onnx_path):
+    assert_same_at(SHAPES, exported(adaptive_pools, onnx_path), onnx_path)

@@ -7,6 +7,7 @@ import torch
 
 from blockwave.export.capture.size_code._bits import BIT_METHODS
 from blockwave.export.capture.size_code._numbers import ELEMENTWISE, SYMBOLIC, in_single_precision, size_aware
+from blockwave.export.capture.size_code._whole_floats import ROUNDINGS, noting_whole_factor
 
 
 def _apply_ufunc(_: Any, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
@@ -58,7 +59,9 @@ _DIVISIONS = {
     "__rdivmod__": lambda size, other: (other // size, other % size),
 }
 _NUMPY_METHODS = {"__array_ufunc__": _apply_ufunc, "__array_function__": _apply_function, "astype": _astype}
+_PRODUCTS = _with_complex_numbers(torch.SymInt)
+_PRODUCTS |= {name: noting_whole_factor(_PRODUCTS[name]) for name in ("__mul__", "__rmul__")}
 METHODS: dict[type, dict[str, Any]] = {
-    torch.SymInt: _NUMPY_METHODS | _DIVISIONS | BIT_METHODS | _with_complex_numbers(torch.SymInt),
-    torch.SymFloat: _NUMPY_METHODS | _with_complex_numbers(torch.SymFloat),
+    torch.SymInt: _NUMPY_METHODS | _DIVISIONS | BIT_METHODS | _PRODUCTS,
+    torch.SymFloat: _NUMPY_METHODS | ROUNDINGS | _with_complex_numbers(torch.SymFloat),
 }
