@@ -15,6 +15,8 @@ from blockwave.export.capture._captured import user_outputs
 
 _MODULES_OWN = frozenset(vars(nn.Module()))
 _CONTAINERS = (list, dict, deque)
+# As in `self.mean = self.mean.type_as(x)`, which does nothing the second time.
+_CASTS = (torch.ops.aten.type_as, torch.ops.aten.to)
 
 
 class Attributes:
@@ -88,8 +90,14 @@ def calls_agree(program: ExportedProgram, inputs_per_call: int, attributes: Attr
         """Nodes get the same number if they are the same operation on operands of the same numbers."""
         numbers: dict[fx.Node, int] = {}
         for node in program.graph.nodes:
+            is_cast = getattr(node.target, "overloadpacket", None) in _CASTS
+            if is_cast and node.meta["val"].dtype == node.all_input_nodes[0].meta["val"].dtype:
+                numbers[node] = numbers[node.all_input_nodes[0]]
+                continue
             if node in own_inputs:
                 text = f"input {own_inputs.index(node)}"
+            elif is_cast:
+                text = f"#{numbers[node.all_input_nodes[0]]} as {node.meta['val'].dtype}"
             elif node.op == "call_function":
                 text = repr((node.target, fx.node.map_arg((node.args, node.kwargs), lambda n: f"#{numbers[n]}")))
             else:

@@ -64,12 +64,16 @@ def in_steps(formula: Any, axes: Mapping[str, Axis]) -> Any:
     return formula.xreplace(steps)
 
 
-def is_implied(formula: Any, axes: Mapping[str, Axis]) -> bool:
-    """Whether it is proved to hold at every size of `axes`."""
-    ranges = {
+def ranges_of(axes: Mapping[str, Axis]) -> dict[Any, range]:
+    return {
         axis_symbol(name): range(axis.minimum, (axis.maximum or LARGEST_SIZE) + 1, axis.divisor)
         for name, axis in axes.items()
     }
+
+
+def is_implied(formula: Any, axes: Mapping[str, Axis]) -> bool:
+    """Whether it is proved to hold at every size of `axes`."""
+    ranges = ranges_of(axes)
     if always_holds(formula, ranges):
         return True
     counts = {symbol: (1, len(sizes)) for symbol, sizes in ranges.items()}

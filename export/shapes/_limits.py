@@ -14,7 +14,7 @@ import torch
 from torch.export import ExportedProgram
 
 from blockwave.errors import InputError
-from blockwave.export.shapes._axis_search import can_vary, find_axis, in_steps, is_ever_broken, is_implied
+from blockwave.export.shapes._axis_search import can_vary, find_axis, in_steps, is_ever_broken, is_implied, ranges_of
 from blockwave.export.shapes._guard_log import GuardLog
 from blockwave.export.shapes._guards import (
     Guard,
@@ -24,6 +24,7 @@ from blockwave.export.shapes._guards import (
     place_that_solved,
     to_expression,
 )
+from blockwave.export.shapes._proofs import always_holds
 from blockwave.export.shapes._requests import AxisRequest
 from blockwave.signature import Axis, Expression, axes_in, holds
 from blockwave.torch_internals import FloorDiv, Mod, size_formula, with_known_sizes
@@ -165,7 +166,10 @@ class Limits:
         return axes
 
     def _find_axes(self) -> dict[str, Axis]:
-        conditions = [to_expression(guard.formula) for guard in self._open_guards()]
+        ranges = ranges_of(self._asked_axes())
+        # Trying a deep formula size by size is far slower than proving it.
+        formulas = [guard.formula for guard in self._open_guards() if len(guard.formula.free_symbols) == 1]
+        conditions = [to_expression(formula) for formula in formulas if not always_holds(formula, ranges)]
         return {
             name: find_axis(name, asked, [condition for condition in conditions if axes_in(condition) == {name}])
             for name, asked in self._asked_axes().items()

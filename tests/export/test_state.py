@@ -81,7 +81,12 @@ def kept_to_look_at(self, x):
     return self.kept * 2
 
 
-@pytest.mark.parametrize("step", [cached_table, kept_to_look_at])
+def cast_on_every_call(self, x):
+    self.kept = (torch.arange(3) if self.kept is None else self.kept).type_as(x).type_as(x)
+    return x - self.kept
+
+
+@pytest.mark.parametrize("step", [cached_table, kept_to_look_at, cast_on_every_call])
 def test_what_is_no_state_exports(onnx_path, step):
     model, x = Keeps(step, None), torch.randn(3)
     export(model, (x,), onnx_path)
