@@ -33,7 +33,7 @@ def _pooled_axis(x: Tensor, axis: int, count: Any, is_max: bool) -> Tensor:
     # No window is longer. A shorter one repeats its last element.
     longest = size // count + 2
     places = starts + torch.arange(longest, device=x.device)
-    windows = x.index_select(axis, torch.minimum(places, ends - 1).flatten()).unflatten(axis, (count, longest))
+    windows: Tensor = x.index_select(axis, torch.minimum(places, ends - 1).flatten()).unflatten(axis, (count, longest))
     if is_max:
         return windows.amax(axis + 1)
     later_axes = (..., *[None] * (x.ndim - 1 - axis))
