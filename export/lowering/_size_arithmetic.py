@@ -137,8 +137,6 @@ FLOAT_SIZE_TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     operator.mul: _multiply,
     operator.mod: _remainder,
     operator.pow: _power,
-    operator.lshift: whole.shifted_left,
-    operator.rshift: whole.shifted_right,
     torch.sym_max: _arithmetic(max, op.Max),
     torch.sym_min: _arithmetic(min, op.Min),
     torch.sym_sqrt: _unary(math.sqrt, op.Sqrt),

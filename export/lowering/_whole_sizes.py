@@ -122,14 +122,6 @@ def power(base: Any, exponent: Any) -> Any:
     return op.Pow(_integer(base), exponent)
 
 
-def shifted_left(size: Any, bits: Any) -> Any:
-    return op.Mul(_integer(size), _power_of_two(bits))
-
-
-def shifted_right(size: Any, bits: Any) -> Any:
-    return _floor_divide(size, _power_of_two(bits))
-
-
 def _floor_divide(size: Any, divisor: Any) -> Any:
     return op.Div(op.Sub(_integer(size), op.Mod(_integer(size), _integer(divisor))), _integer(divisor))
 

@@ -47,7 +47,7 @@ def calls(rows, dtype):
         (aten.matrix_power.default, (a, -1), {}),
         (aten.linalg_cholesky.default, (positive + unread,), {}),
         (aten.linalg_cholesky_ex.default, (positive + unread.T,), {"upper": True}),
-        (aten.cholesky.default, (positive, True), {}),
+        *([(aten.cholesky.default, (positive, True), {})] if hasattr(aten, "cholesky") else []),  # gone in torch 2.14
         (aten.cholesky_solve.default, (b, lower), {}),
         (aten.cholesky_inverse.default, (lower.mH, True), {}),
         (aten.linalg_solve_triangular.default, (lower + unread, b), {"upper": False}),

@@ -51,6 +51,11 @@ def _comparison(name: str) -> Callable[[Any, Any], Any]:
 BIT_METHODS = {
     "bit_length": _bit_length,
     "__invert__": lambda size: -size - 1,
+    # torch 2.11 cannot shift by a size.
+    "__lshift__": lambda size, bits: size * 2**bits,
+    "__rlshift__": lambda bits, size: size * 2**bits,
+    "__rshift__": lambda size, bits: size // 2**bits,
+    "__rrshift__": lambda bits, size: size // 2**bits,
     "__and__": _and,
     "__or__": _or,
     "__eq__": _comparison("eq"),
