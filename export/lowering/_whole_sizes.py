@@ -126,10 +126,6 @@ def _floor_divide(size: Any, divisor: Any) -> Any:
     return op.Div(op.Sub(_integer(size), op.Mod(_integer(size), _integer(divisor))), _integer(divisor))
 
 
-def _power_of_two(bits: Any) -> Any:
-    return _integer(1 << bits) if isinstance(bits, int) else power(2, bits)
-
-
 def _integer(value: Any) -> Any:
     return value if isinstance(value, ir.Value) else constant(value, _INT)
 
