@@ -11,9 +11,12 @@ from torch.nn import functional
 
 def _adaptive_pool(is_max: bool, rank: int, input: Tensor, output_size: Any, return_indices: bool = False) -> Any:
     counts = list(output_size) if isinstance(output_size, tuple | list) else [output_size] * rank
-    is_dynamic = any(isinstance(size, torch.SymInt) for size in (*input.shape[-rank:], *counts))
-    is_valid = len(counts) == rank and input.ndim - rank in (1, 2) and input.is_floating_point()
-    if not (is_dynamic and is_valid) or return_indices or (not is_max and all(map(_is_one, counts))):
+    if len(counts) != rank or input.ndim - rank not in (1, 2) or not input.is_floating_point() or return_indices:
+        return NotImplemented
+    # PyTorch's own global average restrides a channels-last result, which rules out a batch of 1.
+    if not is_max and all(map(_is_one, counts)) and _any_is_dynamic(*input.shape):
+        return input.mean(list(range(-1, -rank - 1, -1)), keepdim=True)
+    if not _any_is_dynamic(*input.shape[-rank:], *counts):
         return NotImplemented
     for axis, count in enumerate(counts, input.ndim - rank):
         if _is_one(count):
@@ -21,6 +24,10 @@ def _adaptive_pool(is_max: bool, rank: int, input: Tensor, output_size: Any, ret
         elif count is not None:
             input = _pooled_axis(input, axis, count, is_max)
     return input
+
+
+def _any_is_dynamic(*sizes: Any) -> bool:
+    return any(isinstance(size, torch.SymInt) for size in sizes)
 
 
 def _is_one(count: Any) -> bool:

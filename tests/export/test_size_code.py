@@ -324,6 +324,7 @@ def adaptive_pools(x):
         nn.AdaptiveAvgPool2d((None, 20))(image),
         nn.AdaptiveMaxPool2d((2, 1))(image),
         functional.adaptive_avg_pool2d(image, (2, n // 4)),
+        functional.adaptive_avg_pool2d(torch.stack([image[:, 0], image[:, 0] + 1], -1).permute(0, 3, 1, 2), 1),
     ]
 
 
