@@ -4,7 +4,6 @@ import functools
 import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from typing import Any
 
 import onnx_ir as ir
@@ -28,6 +27,7 @@ from blockwave.export.fx_passes import (
 from blockwave.export.lowering import complex_rule_for, lower, translate
 from blockwave.export.naming import input_names, output_names
 from blockwave.export.onnx_passes import Names, clean_up, replace_fourier_convs, swap_large_convs
+from blockwave.export.recompiling import recompiling
 from blockwave.export.shapes import AxisRequest, GuardLog, Limits, requested_axes, resized
 from blockwave.export.storing import FileForm
 from blockwave.export.torchscript import as_python, class_name
@@ -84,7 +84,7 @@ def export(
     call = ModelCall(args, kwargs, list(forward_signature(model).parameters))
     form = FileForm(portable, native)
     context = f"cannot export {class_name(model)}"
-    with evaluating(model), torch.no_grad(), guards.recording() if dynamic_shapes else nullcontext():
+    with evaluating(model), torch.no_grad(), guards.recording() if dynamic_shapes else recompiling():
         with running_user_code(context), as_python(model) as traceable:
             inputs = input_names(model, call)
             requests = requested_axes(dynamic_shapes, model, call, inputs)

@@ -39,6 +39,8 @@ class Recompiler:
     def apply(self, file: str, rewrite: Rewrite) -> bool:
         """Whether that changed any function."""
         rewrites = self._rewrites.setdefault(file, {})
+        if rewrites.get(rewrite.order) is rewrite:
+            return False
         rewrites[rewrite.order] = rewrite
         codes = _recompiled(file, [rewrites[order] for order in sorted(rewrites)])
         self._originals[file] = {new: old for old, new in codes.items()} | self._originals.get(file, {})

@@ -16,6 +16,7 @@ from blockwave.export.branches._choices import Choices
 from blockwave.export.branches._plain_numbers import passing_as_plain_numbers
 from blockwave.export.branches._questions import Refused, Trace
 from blockwave.export.branches._source import Reach, Site, branch_rewrite
+from blockwave.export.branches._type_tests import rewriting_type_tests
 from blockwave.export.recompiling import current_recompiler
 from blockwave.export.shapes import LARGEST_SIZE, AxisRequest
 from blockwave.torch_internals import size_formula
@@ -95,9 +96,12 @@ def taking_both_ways(
         size: Any = inputs[request.input].shape[request.axis]
         if isinstance(size, torch.SymInt) and size_formula(size).is_Symbol:
             asked[size_formula(size)] = size, range(request.minimum or 1, (request.maximum or LARGEST_SIZE) + 1)
-    if not asked:
-        return call()
-    if branches := _current.get():
-        return branches.run(Trace(Choices(asked)), call)
+
+    def watched_call() -> _Outputs:
+        with rewriting_type_tests(has_dynamic_sizes=bool(asked)):
+            return call()
+
+    if asked and (branches := _current.get()):
+        return branches.run(Trace(Choices(asked)), watched_call)
     with passing_as_plain_numbers(lambda site: None):  # only a merged number can be refused
-        return call()
+        return watched_call()

@@ -17,7 +17,7 @@ from blockwave.export.capture.size_code._methods import METHODS
 from blockwave.export.capture.size_code._numbers import REPLACED_NAMES
 from blockwave.export.capture.size_code._recompiling import SIZE_AWARE_CALLS
 from blockwave.export.diagnosis import model_line
-from blockwave.export.recompiling import Recompiler, recompiling
+from blockwave.export.recompiling import Recompiler, current_recompiler, recompiling
 from blockwave.torch_internals import allowing_size_functions, size_formula
 
 _Result = TypeVar("_Result")
@@ -50,17 +50,17 @@ def keeping_sizes_symbolic() -> Iterator[None]:
 
 def traced_with_symbolic_sizes(trace: Callable[[], _Result]) -> _Result:
     """Repeats `trace` until it runs through with no file recompiled. The model may catch the signal, so this counts."""
-    if (state := _current.get()) is None:
+    if (recompiler := current_recompiler()) is None:
         return trace()
     while True:
-        count = state.recompiler.changes
+        count = recompiler.changes
         try:
             result = trace()
         except Exception:
-            if state.recompiler.changes == count:
+            if recompiler.changes == count:
                 raise
         else:
-            if state.recompiler.changes == count:
+            if recompiler.changes == count:
                 return result
 
 
