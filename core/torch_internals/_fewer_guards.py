@@ -31,7 +31,25 @@ def _cancelled(quotient: Any) -> Any:
         sympy.Add(*(term * divisor for term in sympy.Add.make_args(quotient / divisor))) if divisor != 0 else quotient
     )
     factors = [factor for term in sympy.Add.make_args(result) for factor in sympy.Mul.make_args(term)]
-    return result if all(factor.is_integer for factor in factors) else sympy.simplify(quotient)
+    return result if all(factor.is_integer for factor in factors) else _as_polynomial(quotient)
+
+
+def _as_polynomial(quotient: Any) -> Any:
+    """Cancelled, with no look inside any floor, remainder, minimum or maximum."""
+    symbols = {part: sympy.Dummy(integer=True) for part in quotient.atoms(sympy.core.function.Application)}
+    return sympy.cancel(quotient.xreplace(symbols)).xreplace({symbol: part for part, symbol in symbols.items()})
+
+
+def _from_example_if_same(answer_or_default: Callable[[Any, bool], bool]) -> Callable[[Any, bool], bool]:
+    """PyTorch takes the default unless it proves the opposite. If the example has the default, no such proof exists."""
+
+    def answer(question: Any, default: bool) -> bool:
+        is_settled = isinstance(question, torch.SymBool) and question.node.hint is default
+        if is_settled and torch.fx.experimental._config.backed_size_oblivious:  # type: ignore[attr-defined]
+            return default
+        return answer_or_default(question, default)
+
+    return answer
 
 
 def _unguarded(layout_of: Callable[..., Any]) -> Callable[..., Any]:
@@ -75,6 +93,8 @@ def fewer_guards() -> Iterator[None]:
         stack.enter_context(patch.dict(shortcuts, dict.fromkeys(_INTERPOLATIONS, _interpolated_shape)))
         quick_sympy = SimpleNamespace(**vars(sympy) | {"simplify": _cancelled})
         stack.enter_context(patch.object(library.utils._sympy.functions, "sympy", quick_sympy))
+        shapes = library.fx.experimental.symbolic_shapes
+        stack.enter_context(patch.object(shapes, "_guard_or", _from_example_if_same(shapes._guard_or)))
         layout_of_conv = _unguarded(library._C._conv_determine_backend_memory_format)
         stack.enter_context(patch.object(torch._C, "_conv_determine_backend_memory_format", layout_of_conv))
         # The cache asks about strides, and the back ends about which convolution kernel would be the fastest.

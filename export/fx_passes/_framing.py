@@ -1,5 +1,6 @@
 """Finds short-time transforms that are written out, and moves into each what prepares its input."""
 
+import math
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from blockwave.export.capture import (
     axis_order,
     dtype_of,
     folded_axis,
+    has_dense_stride,
     value_users,
 )
 from blockwave.export.fx_passes._graph_edits import (
@@ -25,11 +27,30 @@ from blockwave.export.fx_passes._graph_edits import (
     respell,
     shape_of,
     size_argument,
+    value_of,
 )
 from blockwave.ops import MAX_AXES
 from blockwave.torch_internals import UNSAFE_VIEW, named_arguments, statically_known_true
 
 aten = torch.ops.aten
+
+
+def name_frames(graph: fx.Graph) -> None:
+    """An `as_strided` that takes every whole frame of the last axis is an `unfold`."""
+    for node in graph.find_nodes(op="call_function", target=aten.as_strided.default):
+        given = value_of(named_arguments(node))
+        signal, sizes, strides = given["self"], list(given["size"]), list(given["stride"])
+        is_in_order = all(has_dense_stride(signal, axis) for axis in range(signal.ndim))
+        if not (is_in_order and given["storage_offset"] is None and len(sizes) == signal.ndim + 1 > 1):
+            continue
+        (*leading, samples), size, hop = signal.shape, sizes[-1], strides[-2]
+        if not all(isinstance(number, int) and number > 0 for number in (size, hop)):
+            continue
+        rows = [math.prod(signal.shape[axis + 1 :]) for axis in range(len(leading))]
+        unfolded = [*leading, (samples - size) // hop + 1, size, *rows, hop, 1]
+        is_empty = statically_known_true(samples < size)
+        if not is_empty and all(statically_known_true(a == b) for a, b in zip(sizes + strides, unfolded, strict=True)):
+            respell(node, aten.unfold.default, node.args[0], signal.ndim - 1, size, hop)
 
 
 def recognise_stfts(graph: fx.Graph) -> None:

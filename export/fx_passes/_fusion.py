@@ -18,6 +18,7 @@ from blockwave.export.fx_passes._constant_folding import constant_nodes, constan
 from blockwave.export.fx_passes._framing import (
     absorb_padding,
     absorb_spectrum_layout,
+    name_frames,
     recognise_overlap_adds,
     recognise_stfts,
 )
@@ -43,6 +44,7 @@ def prepare_fusion(captured: Captured) -> None:
         name_parts,
         name_powers,
         _name_rotations,
+        name_frames,
         recognise_stfts,
         recognise_overlap_adds,
         absorb_spectrum_layout,

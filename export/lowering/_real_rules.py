@@ -13,6 +13,8 @@ import torch
 from numpy.polynomial import chebyshev
 from torch import Tensor
 
+from blockwave.export.lowering._assignments import ASSIGNMENT_RULES
+from blockwave.export.lowering._einsums import einsum
 from blockwave.export.lowering._layer_rules import LAYER_RULES
 from blockwave.export.lowering._matrix_rules import MATRIX_RULES
 from blockwave.export.lowering._order_rules import ORDER_RULES
@@ -91,6 +93,7 @@ def _multinomial(op: Any, weights: Tensor, count: int, replacement: bool = False
 
 
 _BY_NAME: dict[str, Callable[..., Any]] = {
+    **ASSIGNMENT_RULES,
     **LAYER_RULES,
     **ORDER_RULES,
     **SCATTER_RULES,
@@ -100,6 +103,7 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "copysign": _copysign,
     "cumprod": lambda op, x, dim, dtype=None: real_cumprod(x, dim, dtype),
     "cumsum": lambda op, x, dim, dtype=None: cumsum(x, dim, dtype),
+    "einsum": einsum,
     "flip": lambda op, x, dims: op(x, dims) if x.ndim else x,
     "fmax": _ignoring_nan(torch.maximum),
     "fmin": _ignoring_nan(torch.minimum),

@@ -207,6 +207,11 @@ def padded(v, mode):
     return functional.pad(v.signal.unsqueeze(1), (6, 5), mode).squeeze(1)
 
 
+def strided(signal, hop, step, left_out=0):
+    batch, samples = signal.shape
+    return signal.as_strided((batch, (samples - 16) // hop + 1 - left_out, 16), (samples, hop, step))
+
+
 def folded(frames, hop=4, padding=0, size=16):
     length = (frames.shape[-1] - 1) * hop + size - 2 * padding
     return functional.fold(frames, (1, length), (1, size), stride=(1, hop), padding=(0, padding))
@@ -232,6 +237,7 @@ STFTS = {
     "zeros twice": (lambda v: stft(v, padded(v, "constant") / 8, pad_mode="constant"), "Stft"),
     "unfold": (lambda v: fft.rfft(v.signal.unfold(-1, 16, 5) * v.window).abs(), "Stft"),
     "unfold, extended": (lambda v: fft.fft(v.signal.unfold(1, 9, 11), 12, norm="ortho"), "Stft"),
+    "as_strided": (lambda v: fft.rfft(strided(v.signal, 5, 1)), "Stft"),
     "istft": (istft, "Istft"),
     "longer istft": (lambda v: istft(v, length=60, normalized=True) * 2, "Istft"),
     "istft, frames first": (lambda v: istft(v, v.frames[:, :, :9].mT)[:, 3:-1], "Slice Istft"),
@@ -250,6 +256,8 @@ STFT_NEAR_MISSES = {
     "batch last": (lambda v: stft(v).abs().permute(1, 2, 0), "Stft Transpose"),
     "a window for each item": (lambda v: fft.rfft(v.signal.unfold(-1, 16, 4) * v.signal[:, None, :16]), "Dft..."),
     "across frames": (lambda v: fft.rfft(v.signal.unfold(-1, 16, 4), dim=1), "Dft..."),
+    "every other sample": (lambda v: fft.rfft(strided(v.signal, 40, 2, 1)), "Dft..."),
+    "a frame short": (lambda v: fft.rfft(strided(v.signal, 5, 1, 1)), "Dft..."),
     "frames cut": (lambda v: fft.rfft(v.signal.unfold(-1, 16, 4), 12), "Dft..."),
     "complex signal": (lambda v: stft(v, v.z.flatten(1)), "ComplexMul Dft..."),
     "zero for the first bin": (lambda v: istft(v, functional.pad(v.frames[:, 1:], (0, 0, 1, 0))), "Istft..."),
@@ -288,6 +296,7 @@ def test_fusions_hold_at_dynamic_sizes(onnx_path):
         "as in Whisper",
         "padded first",
         "unfold",
+        "as_strided",
         "istft",
         "as in Vocos",
         "with a real",

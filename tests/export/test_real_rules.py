@@ -66,7 +66,20 @@ CALLS = [
     call(aten.sort.stable, lambda v: [v.x], stable=True, dim=1, descending=True),
     call(aten.searchsorted.Tensor, lambda v: [v.x.sort().values, v.wild], side="right"),
     call(aten.searchsorted.Scalar, lambda v: [v.x[0, 0].sort().values, 0.5], out_int32=True),
+    # Einsums: the first two mix channels in each bin.
+    call(
+        aten.einsum.default,
+        lambda v: ["bcft,dct->bdft", [v.image.view(2, 3, 2, 35), v.x.view(2, 3, 20).tile(2)[..., :35]]],
+    ),
+    call(aten.einsum.default, lambda v: ["cet, ect -> t", [v.x.view(2, 3, 20), v.x.view(3, 2, 20)]]),
+    call(aten.einsum.default, lambda v: ["bct,dct->bdt", [v.x.view(2, 3, 20), v.x.view(6, 1, 20)]]),
+    call(aten.einsum.default, lambda v: ["cct,dct->dt", [v.x[:, :4, :5].reshape(2, 2, 20), v.x.view(3, 2, 20)]]),
     # Scatters
+    *(
+        call(aten.slice_scatter.default, lambda v, at=at: [v.wild, v.x[:, slice(*at)], 1, *at])
+        for at in [(1, 3), (-2, None), (None, 99), (3, 2), (0, 5, 2)]
+    ),
+    *(call(aten.select_scatter.default, lambda v, at=at: [v.wild, v.x[..., 0], -1, at]) for at in (0, 2, -1)),
     call(aten.scatter.src, lambda v: [v.x, 0, rows(v)[:1], v.wild]),
     call(aten.scatter_add.default, lambda v: [v.x, 0, rows(v), v.x]),
     *(

@@ -234,10 +234,11 @@ class Examples(quantization.CalibrationDataReader):
         return self.left.pop() if self.left else None
 
 
+# With weights of the full 8 bits, the sums saturate on a CPU that has AVX2 but no VNNI.
 QUANTIZERS = {
-    "dynamic": quantization.quantize_dynamic,
+    "dynamic": lambda source, target: quantization.quantize_dynamic(source, target, reduce_range=True),
     "static": lambda source, target: quantization.quantize_static(
-        source, target, Examples(), op_types_to_quantize=["MatMul", "Gemm"]
+        source, target, Examples(), op_types_to_quantize=["MatMul", "Gemm"], reduce_range=True
     ),
 }
 

@@ -51,6 +51,17 @@ dft::Points allocate_points(const RunContext& context, Shape shape, Form form) {
   return {result.first, result.second, form};
 }
 
+// `to` is real if `from` is, and otherwise split.
+void copy_points(const pointwise::Factor& from, const dft::Points& to, int64_t count) {
+  const bool is_interleaved = from.points.form == Form::kInterleaved;
+  const float *real = from.points.first, *imaginary = is_interleaved ? real + 1 : from.points.second;
+  const int64_t step = from.repeats ? 0 : is_interleaved ? 2 : 1;
+  for (int64_t point = 0; point < count; ++point) {
+    to.first[point] = real[point * step];
+    if (to.second) to.second[point] = imaginary[point * step];
+  }
+}
+
 class PointwiseKernel : public OpKernel {
  protected:
   // Calls body(first, last) on parts of the elements of `shape`, on the session's threads.
@@ -88,6 +99,7 @@ class ComplexMul : public PointwiseKernel {
     const pointwise::Broadcast pairs(a.shape, b.shape);
     const dft::Points y = allocate_points(context, pairs.shape(), output_form_);
     in_parts(context, pairs.shape(), [&](int64_t first, int64_t last) {
+      if (pairs.run_length() < kShortestRun) return multiply_copies(a.points, b.points, pairs, y, first, last);
       pairs.for_each_run(first, last, [&](int64_t in_a, int64_t in_b, int64_t in_y, int64_t count) {
         kernels_.multiply({a.points + in_a, pairs.a_repeats()}, {b.points + in_b, pairs.b_repeats()}, conjugate_,
                           y + in_y, count);
@@ -96,6 +108,25 @@ class ComplexMul : public PointwiseKernel {
   }
 
  private:
+  static constexpr int64_t kShortestRun = 16, kPointsCopied = 512;
+
+  // Short runs would leave most lanes idle, so the operands are first written out, a point for each of the result's.
+  void multiply_copies(const dft::Points& a, const dft::Points& b, const pointwise::Broadcast& pairs,
+                       const dft::Points& y, int64_t first, int64_t last) const {
+    float buffers[4][kPointsCopied];
+    const dft::Points a_copy{buffers[0], buffers[1], Form::kSplit};
+    const dft::Points b_copy = b.form == Form::kReal ? dft::Points{buffers[2], nullptr, Form::kReal}
+                                                     : dft::Points{buffers[2], buffers[3], Form::kSplit};
+    for (; first < last; first += kPointsCopied) {
+      const int64_t points = std::min(kPointsCopied, last - first);
+      pairs.for_each_run(first, first + points, [&](int64_t in_a, int64_t in_b, int64_t in_y, int64_t count) {
+        copy_points({a + in_a, pairs.a_repeats()}, a_copy + (in_y - first), count);
+        copy_points({b + in_b, pairs.b_repeats()}, b_copy + (in_y - first), count);
+      });
+      kernels_.multiply({a_copy, false}, {b_copy, false}, conjugate_, y + first, points);
+    }
+  }
+
   const Form a_form_, b_form_, output_form_;
   const bool conjugate_;
 };
