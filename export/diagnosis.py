@@ -1,8 +1,10 @@
 """Turns PyTorch's many-page failures into one line that points at the caller's code."""
 
+import functools
 import importlib
 import logging
 import re
+import sysconfig
 import traceback
 import warnings
 from collections.abc import Iterable, Iterator
@@ -20,6 +22,7 @@ from blockwave.torch_internals import (
 )
 
 _LIBRARY_FILE = re.compile(r"[/\\](torch|onnxscript|onnx_ir|sympy|numpy)[/\\]|contextlib\.py|^<")
+_STANDARD_LIBRARY = re.compile(rf"{re.escape(sysconfig.get_path('stdlib'))}/(?!(site|dist)-packages/)")
 _TYPED_CODE = re.compile(r"<(string|stdin|i?python-input)")
 _OUR_PACKAGES = ("blockwave", "blockwave.export", "blockwave.models")
 
@@ -53,14 +56,19 @@ def node_line(node: fx.Node) -> str:
 
 def model_line(frames: Iterable[tuple[str, int | None]]) -> str:
     """Where the innermost frame of the user's own code is, as words to end a phrase with. Empty if none is."""
-    ours = tuple(f"{Path(str(importlib.import_module(name).__file__)).parent}/" for name in _OUR_PACKAGES)
-    theirs = [(file, line) for file, line in frames if not (_LIBRARY_FILE.search(file) or file.startswith(ours))]
+    theirs = [(file, line) for file, line in frames if is_model_file(file)]
     return " at {}:{}".format(*theirs[-1]) if theirs else ""
+
+
+@functools.cache
+def is_model_file(file: str) -> bool:
+    ours = tuple(f"{Path(str(importlib.import_module(name).__file__)).parent}/" for name in _OUR_PACKAGES)
+    return not (_LIBRARY_FILE.search(file) or _STANDARD_LIBRARY.match(file) or file.startswith(ours))
 
 
 def any_line(frames: Iterable[tuple[str, int | None]]) -> str:
     """As `model_line`, but also for code that is in no file, as in `python -c`."""
-    theirs = [(file, line) for file, line in frames if _TYPED_CODE.match(file) or model_line([(file, line)])]
+    theirs = [(file, line) for file, line in frames if _TYPED_CODE.match(file) or is_model_file(file)]
     return " at {}:{}".format(*theirs[-1]) if theirs else ""
 
 

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from blockwave.export.diagnosis import model_line
+from blockwave.export.diagnosis import is_model_file
 from blockwave.torch_internals import storage_of, times_changed, tree_leaves
 
 _LIBRARIES = sys.stdlib_module_names | {"mpmath", "numpy", "typing_extensions"}
@@ -26,12 +26,7 @@ _ABSENT = object()
 
 def is_model_code(frame: FrameType) -> bool:
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    return package not in _LIBRARIES and _is_model_file(frame.f_code.co_filename)
-
-
-@functools.cache
-def _is_model_file(file: str) -> bool:
-    return bool(model_line([(file, 0)]))
+    return package not in _LIBRARIES and is_model_file(frame.f_code.co_filename)
 
 
 def same_items(first: Any, second: Any) -> bool:

@@ -98,7 +98,7 @@ def taking_both_ways(
             asked[size_formula(size)] = size, range(request.minimum or 1, (request.maximum or LARGEST_SIZE) + 1)
 
     def watched_call() -> _Outputs:
-        with rewriting_type_tests(has_dynamic_sizes=bool(asked)):
+        with rewriting_type_tests():
             return call()
 
     if asked and (branches := _current.get()):

@@ -12,23 +12,23 @@ import torch
 from blockwave.export.branches._effects import is_model_code
 from blockwave.export.branches._source import Site
 
-PLAIN_TYPES = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
+_PLAIN_TYPES = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
 # Attributes of a merged number, which hold the place of its branch.
 _WAS_PLAIN, _HAD_TWO_TYPES = "blockwave_was_plain", "blockwave_had_two_types"
 
 
 def mark_as_merged(merged: Any, first: Any, second: Any, site: Site) -> None:
-    if type(merged) not in PLAIN_TYPES:
+    if type(merged) not in _PLAIN_TYPES:
         return
-    if not {type(first), type(second)} & PLAIN_TYPES.keys():
+    if not {type(first), type(second)} & _PLAIN_TYPES.keys():
         setattr(merged, _WAS_PLAIN, site)
-    if len({PLAIN_TYPES.get(type(side), type(side)) for side in (first, second)}) > 1:
+    if len({_PLAIN_TYPES.get(type(side), type(side)) for side in (first, second)}) > 1:
         setattr(merged, _HAD_TWO_TYPES, site)
 
 
 def type_of(function: Callable[[Any], Any], value: Any) -> Any:
     """Stands in for `type(value)`, where `function` is what the model calls `type`."""
-    return value.__class__ if function is type and type(value) in PLAIN_TYPES else function(value)
+    return value.__class__ if function is type and type(value) in _PLAIN_TYPES else function(value)
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def passing_as_plain_numbers(refuse: Callable[[Site], None]) -> Iterator[None]:
         if name == "__class__" and _is_asked_by_model(frame := sys._getframe(1)):
             if hasattr(number, _HAD_TWO_TYPES) and {"isinstance", "type"} & set(frame.f_code.co_names):
                 refuse(getattr(number, _HAD_TWO_TYPES))
-            return PLAIN_TYPES.get(type(number), type(number))
+            return _PLAIN_TYPES.get(type(number), type(number))
         return object.__getattribute__(number, name)
 
     def watched(original: Callable[[Any], str]) -> Callable[[Any], str]:
@@ -51,7 +51,7 @@ def passing_as_plain_numbers(refuse: Callable[[Site], None]) -> Iterator[None]:
         return text
 
     with ExitStack() as stack:
-        for kind in PLAIN_TYPES:
+        for kind in _PLAIN_TYPES:
             methods: dict[str, Any] = {"__getattribute__": attribute, "__repr__": watched(kind.__repr__)}
             stack.enter_context(patch.multiple(kind, **methods))
         yield

@@ -1,76 +1,30 @@
-"""`type(n) is int` and `flag is True` ask nothing of the number itself, so the functions that hold them are rewritten.
-
-Any function that the model calls may be given a symbolic number. A profile hook finds those that run.
-"""
+"""`type(n) is int` and `flag is True` ask nothing of a symbolic number, so functions that hold them are rewritten."""
 
 import ast
 import dis
 import itertools
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
-from types import CodeType, FrameType
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import CodeType
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
-from blockwave.export.branches._effects import is_model_code
-from blockwave.export.branches._plain_numbers import PLAIN_TYPES, type_of
+from blockwave.export.branches._plain_numbers import type_of
+from blockwave.export.capture import current_call_watch
 from blockwave.export.recompiling import Rewrite, current_recompiler
 
 
 @contextmanager
-def rewriting_type_tests(has_dynamic_sizes: bool) -> Iterator[None]:
+def rewriting_type_tests() -> Iterator[None]:
     """For one trace, which is out of date if a function has been rewritten by its end."""
-    watch = _CallWatch()
-    try:
-        # A thread has one profile hook, and a profiler that is running keeps it.
-        with nullcontext() if sys.getprofile() else watch.watching():
-            yield
-    finally:
-        if (recompiler := current_recompiler()) and (has_dynamic_sizes or watch.has_seen_symbols):
-            for file in watch.files:
-                recompiler.apply(file, _PLAIN_ANSWERS)
-
-
-class _CallWatch(TorchFunctionMode):
-    """The hook is off inside PyTorch's calls, where a trace spends most of its time."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.files: set[str] = set()
-        self.has_seen_symbols = False
-        self._seen: dict[int, CodeType] = {}
-
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        with self, _profiled(self._note):
-            yield
-
-    def _note(self, frame: FrameType, event: str, _: Any) -> None:
-        if event == "call" and id(code := frame.f_code) not in self._seen:
-            self._seen[id(code)] = code
-            if is_model_code(frame) and _has_type_test(code):
-                self.files.add(code.co_filename)
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if torch.compiler.is_dynamo_compiling():
-            return func(*args, **(kwargs or {}))
-        with _profiled(None):
-            result = func(*args, **(kwargs or {}))
-        self.has_seen_symbols |= type(result) in PLAIN_TYPES or func is torch.Tensor.tolist
-        return result
-
-
-@contextmanager
-def _profiled(hook: Callable[[FrameType, str, Any], None] | None) -> Iterator[None]:
-    before = sys.getprofile()
-    sys.setprofile(hook)
     try:
         yield
     finally:
-        sys.setprofile(before)
+        watch, recompiler = current_call_watch(), current_recompiler()
+        if watch and recompiler and watch.has_given_symbols:
+            for file in {code.co_filename for code in watch.model_code if _has_type_test(code)}:
+                recompiler.apply(file, _PLAIN_ANSWERS)
 
 
 def _has_type_test(code: CodeType) -> bool:

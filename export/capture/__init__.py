@@ -1,5 +1,6 @@
 """Step 2: traces a call of the model into an FX graph."""
 
+from blockwave.export.capture._call_watch import current_call_watch
 from blockwave.export.capture._captured import (
     MODULES_OF_RESULT,
     Captured,
@@ -48,6 +49,7 @@ __all__ = [
     "axis_order",
     "capture",
     "cast_tensor",
+    "current_call_watch",
     "dtype_of",
     "folded_axis",
     "has_dense_stride",

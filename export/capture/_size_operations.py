@@ -1,4 +1,4 @@
-"""Operations whose own trace fixes a dynamic size, or limits it for no reason."""
+"""Operations whose own trace fails, fixes a dynamic size, or limits it for no reason."""
 
 import functools
 import math
@@ -13,7 +13,7 @@ from blockwave.export.capture._adaptive_pools import ADAPTIVE_POOLS
 from blockwave.export.capture._dynamic_groups import CONVOLUTIONS
 from blockwave.export.capture._size_factories import as_tensor
 from blockwave.export.capture.size_code import SYMBOLIC
-from blockwave.torch_internals import size_formula, size_in_example
+from blockwave.torch_internals import size_formula, size_in_example, storage_of
 
 
 def _repeat_interleave(input: Tensor, repeats: Any = None, dim: int | None = None, **_: Any) -> Any:
@@ -96,6 +96,12 @@ def _cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_f
     return torch.cdist(x1, x2, p, "use_mm_for_euclid_dist" if are_many else "donot_use_mm_for_euclid_dist")
 
 
+def _deep_copy(tensor: Tensor, memo: dict[Any, Any]) -> Any:
+    """PyTorch's own copies the storage, which a trace does not have. Copies of two views would have to share it."""
+    first_on_storage = memo.setdefault(("blockwave", storage_of(tensor)), tensor)
+    return tensor.detach().clone() if first_on_storage is tensor else NotImplemented
+
+
 _NO_EFFECT_ON_ONE_WINDOW = {"stride", "count_include_pad"}
 _POOL_DEFAULTS = {"padding": 0, "dilation": 1, "ceil_mode": False, "return_indices": False}
 
@@ -103,6 +109,7 @@ _POOL_DEFAULTS = {"padding": 0, "dilation": 1, "ceil_mode": False, "return_indic
 OPERATIONS: dict[Any, Callable[..., Any]] = {
     **ADAPTIVE_POOLS,
     **CONVOLUTIONS,
+    Tensor.__deepcopy__: _deep_copy,
     Tensor.stride: _stride,
     torch.cdist: _cdist,
     **dict.fromkeys([torch.repeat_interleave, Tensor.repeat_interleave], _repeat_interleave),

@@ -10,8 +10,10 @@ from torch.export import Dim, ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 
 from blockwave.errors import InputError
+from blockwave.export.capture._call_watch import CallWatch
 from blockwave.export.capture._captured import Captured, touches_complex, user_outputs
 from blockwave.export.capture._conditionals import refuse_complex_subgraphs, spectral_conditionals
+from blockwave.export.capture._global_caches import GlobalCaches
 from blockwave.export.capture._hidden_branches import HiddenBranchesMode
 from blockwave.export.capture._interception import SpectralMode
 from blockwave.export.capture._size_mode import SizeMode
@@ -74,12 +76,12 @@ def capture(
         return [mode.narrowed(branches.settled(output)) for output in outputs.values()]
 
     def run_once(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
-        before = Attributes(model)
+        before, caches = Attributes(model), GlobalCaches()
         try:
-            with reads.answered(model, tensors):
+            with reads.answered(model, tensors), CallWatch(caches.note, bool(dynamic_axes)).watching():
                 return run(model, tensors)
         finally:
-            changed[:] = before.changed_since()
+            changed[:] = [*before.changed_since(), *caches.restore()]
             before.restore()
 
     program = trace(_FlatCall(model, run_once), examples, dynamic_axes).run_decompositions({})
@@ -118,14 +120,15 @@ def _refuse_state_in_attributes(
     reads = ValueReads(model, [*examples, *examples], before_cast)
 
     def run_twice(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
-        before = Attributes(model)
+        before, caches = Attributes(model), GlobalCaches()
         try:
-            with reads.answered(model, tensors):
+            with reads.answered(model, tensors), CallWatch(caches.note, has_dynamic_sizes=False).watching():
                 first, between = run(model, tensors[: len(examples)]), Attributes(model)
                 second = run(model, tensors[len(examples) :])
             still_changing[:] = between.changed_since(ignoring_which_tensor=True)
         finally:
             before.restore()
+            caches.restore()
         return first + second
 
     program = trace(_FlatCall(model, run_twice), [*examples, *examples], ()).run_decompositions({})

@@ -14,7 +14,7 @@ from torch import Tensor
 from blockwave.export.capture import POWER_OP, ROTATE_OP, rotate
 from blockwave.export.lowering._complex_factories import FACTORY_RULES, convert
 from blockwave.export.lowering._complex_functions import FUNCTIONS, log_of_sum
-from blockwave.export.lowering._dynamic_views import VIEW_RULES
+from blockwave.export.lowering._dynamic_views import VIEW_RULES, reshape
 from blockwave.export.lowering._matrix_rules import MATRIX_RULES
 from blockwave.export.lowering._pairs import ComplexValue, Pair
 from blockwave.export.lowering._pruned_transforms import BlockSparse
@@ -216,7 +216,7 @@ _BY_NAME: dict[str, Rule] = {
     "index_put": lambda op, x, at, values, accumulate=False: _partwise(op, x, at, Pair.of(values), accumulate),
     "conj_physical": _unary(Pair.conj),
     "roll": lambda op, x, shifts, dims=(): _partwise(roll, x, shifts, dims),
-    "view": lambda op, x, shape: _partwise(torch.reshape, x, shape),
+    "view": lambda op, x, shape: _partwise(reshape, x, shape),
     "complex": lambda op, re, im: Pair(re.float(), im.float()),
     "polar": lambda op, radius, angle: Pair(None, angle).exp() * Pair.of(radius),
     "view_as_complex": lambda op, x: Pair(x.select(-1, 0), x.select(-1, 1)),

@@ -21,7 +21,7 @@ from blockwave.export.capture import (
     rotate,
 )
 from blockwave.export.lowering._deferred_stft import lower_istft, lower_stft
-from blockwave.export.lowering._dynamic_views import VIEW_RULES
+from blockwave.export.lowering._dynamic_views import VIEW_RULES, reshape
 from blockwave.export.lowering._onnx_nodes import onnx_node
 from blockwave.export.lowering._pairs import Pair
 from blockwave.export.lowering._pruned_transforms import lower_transform
@@ -160,8 +160,8 @@ RULES: dict[Any, Callable[..., Any]] = {
     torch.ops.aten.arange.start: _arange,
     torch.ops.aten.arange.start_step: _arange,
     # A rule's result may have other strides than what it replaces.
-    torch.ops.aten.view.default: lambda x, shape: x.reshape(shape),
-    UNSAFE_VIEW.default: lambda x, shape: x.reshape(shape),
+    torch.ops.aten.view.default: reshape,
+    UNSAFE_VIEW.default: reshape,
     # The imaginary part of a conjugate is a view with a change of sign pending.
     LAZY_NEGATION.default: lambda x: -x,
     torch.ops.aten.resolve_neg.default: lambda x: x,

@@ -16,7 +16,7 @@ import torch
 from blockwave.export.capture.size_code._methods import METHODS
 from blockwave.export.capture.size_code._numbers import REPLACED_NAMES
 from blockwave.export.capture.size_code._recompiling import SIZE_AWARE_CALLS
-from blockwave.export.diagnosis import model_line
+from blockwave.export.diagnosis import is_model_file
 from blockwave.export.recompiling import Recompiler, current_recompiler, recompiling
 from blockwave.torch_internals import allowing_size_functions, size_formula
 
@@ -81,7 +81,7 @@ def _watched(conversion: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def _is_models(frame: FrameType) -> bool:
-    return bool(model_line([(frame.f_code.co_filename, frame.f_lineno)]))
+    return is_model_file(frame.f_code.co_filename)
 
 
 def _recompile(frame: FrameType) -> None:
