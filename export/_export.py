@@ -156,9 +156,9 @@ def _capture_widely(
         return captured, limits, tensors
 
     captured, limits, _ = attempt(examples)
-    if held := limits.held_at_one():
+    if held := limits.held_by_a_one():
         try:
-            wider, wider_limits, larger = attempt(resized(examples, dict.fromkeys(held, 2)))
+            wider, wider_limits, larger = attempt(resized(examples, held))
         except Exception as error:  # the model may really need that 1, which the first attempt then reports
             if is_our_bug(error):
                 raise
@@ -179,8 +179,9 @@ def _lower_widely(
         return lowered, translate(lowered, opset)
 
     first = attempt(examples)
-    if held := set(limits.including(first[0]).held_at_one()) - set(limits.held_at_one()):
-        wider = attempt(resized(examples, dict.fromkeys(held, 2)))
+    already = limits.held_by_a_one()
+    if held := {axis: size for axis, size in limits.including(first[0]).held_by_a_one().items() if axis not in already}:
+        wider = attempt(resized(examples, held))
         if limits.including(wider[0]).allows_example():
             return wider
     return first

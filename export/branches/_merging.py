@@ -13,6 +13,7 @@ from torch import Tensor
 import blockwave.export.branches._forks as forks
 from blockwave.errors import BlockwaveError, InputError
 from blockwave.export.branches._choices import Choices
+from blockwave.export.branches._crops import CROPS, CropMode
 from blockwave.export.branches._plain_numbers import passing_as_plain_numbers
 from blockwave.export.branches._questions import Refused, Trace
 from blockwave.export.branches._source import Reach, Site, branch_rewrite
@@ -37,19 +38,25 @@ class _Branches:
     def __init__(self) -> None:
         self._sites: dict[Site, Reach] = {}
         self.are_rewritten = False
+        # After one failure the reads are watched too, and after two no crop is copied.
+        self._crop_failures = 0
 
     def run(self, trace: Trace, call: Callable[[], _Outputs]) -> _Outputs:
         recompiler = current_recompiler()
         assert recompiler is not None
         changes = recompiler.changes
         try:
-            sharing = trace.sharing if self.are_rewritten else nullcontext()
-            with trace.answering(), sharing, passing_as_plain_numbers(trace.refused.append):
+            sharing = trace.sharing if self.are_rewritten or self._crop_failures else nullcontext()
+            crops = CropMode(trace.sharing) if self._crop_failures < 2 else nullcontext()
+            with trace.answering(), sharing, crops, passing_as_plain_numbers(trace.refused.append):
                 outputs = call()
             trace.sharing.read(outputs.values())
         except Refused as refusal:
             _LOG.debug("cannot merge the branch at %s:%d", *trace.refused[0], exc_info=refusal)
         failed = trace.refused[:1] or trace.sharing.spoiled_sites()
+        if CROPS in failed and recompiler.changes == changes:
+            self._crop_failures += 1
+            recompiler.changes += 1
         if recompiler.changes == changes:  # otherwise the failure may be another signal to trace again
             if any(self._sites.get(site, Reach.NOTHING) is Reach.NOTHING for site in failed):
                 raise InputError("a branch on a size at {}:{} cannot be merged".format(*failed[0]))

@@ -32,6 +32,8 @@ class GuardLog:
         # For each guard, words such as " at model.py:12".
         self.places: dict[Any, str] = {}
         self.dropped: set[Any] = set()
+        # Those by which PyTorch's own code notes that a size is 1. A larger example may do without them.
+        self.ones: set[Any] = set()
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -60,6 +62,8 @@ class GuardLog:
 
     def _note_place(self, guard: Any, frame: FrameType) -> None:
         node = _replayed_node.get()
+        if _says_not_one(sympy.Not(guard)) and asker_of(frame) is not Asker.OTHER:
+            self.ones.add(guard)
         if not self.places.get(guard):
             self.places[guard] = node_line(node) if node else _place_in_model(frame)
 

@@ -1,7 +1,8 @@
 """Reads what a trace assumed about sizes, as sympy conditions on the caller's names for the axes."""
 
+import textwrap
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sympy
@@ -13,6 +14,7 @@ from blockwave.export.shapes._guard_log import GuardLog
 from blockwave.signature import Expression, describe_condition
 from blockwave.torch_internals import original_symbol, recorded_guards, with_known_sizes
 
+_LONGEST_TEXT = 160
 _OPERATORS = {
     "Add": "+", "Mul": "*", "FloorDiv": "//", "CleanDiv": "//", "Mod": "%", "PythonMod": "%",
     "IntTrueDiv": "/", "FloatTrueDiv": "/", "Pow": "**", "PowByNatural": "**", "FloatPow": "**",
@@ -39,18 +41,20 @@ class Guard:
 
     formula: Any
     place: str | None
+    only_notes_a_one: bool = False
 
     def renamed(self, symbols: Mapping[Any, Any]) -> "Guard":
-        return Guard(self.formula.xreplace(symbols), self.place)
+        return replace(self, formula=self.formula.xreplace(symbols))
 
     def __str__(self) -> str:
-        return f"{describe_condition(to_expression(self.formula))}{self.place or ''}"
+        condition = textwrap.shorten(describe_condition(to_expression(self.formula)), _LONGEST_TEXT, placeholder=" ...")
+        return f"{condition}{self.place or ''}"
 
 
 def guards_of(size: torch.SymInt, log: GuardLog, symbols: Mapping[Any, Any]) -> list[Guard]:
     """The guards of the trace that made `size`, rewritten by `symbols`. Those on values in tensors are left out."""
     return [
-        Guard(_without_common_factor(part), log.places.get(guard, "")).renamed(symbols)
+        Guard(_without_common_factor(part), log.places.get(guard, ""), guard in log.ones).renamed(symbols)
         for guard in recorded_guards(size)
         for part in sympy.And.make_args(with_known_sizes(guard, size))
         if part.free_symbols <= set(symbols)

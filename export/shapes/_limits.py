@@ -14,7 +14,15 @@ import torch
 from torch.export import ExportedProgram
 
 from blockwave.errors import InputError
-from blockwave.export.shapes._axis_search import can_vary, find_axis, in_steps, is_ever_broken, is_implied, ranges_of
+from blockwave.export.shapes._axis_search import (
+    LARGEST_SIZE,
+    can_vary,
+    find_axis,
+    in_steps,
+    is_ever_broken,
+    is_implied,
+    ranges_of,
+)
 from blockwave.export.shapes._guard_log import GuardLog
 from blockwave.export.shapes._guards import (
     Guard,
@@ -88,11 +96,15 @@ class Limits:
         other.add_trace(program)
         return other
 
-    def held_at_one(self) -> list[AxisRequest]:
-        """The axes that are 1 in the example, and that the trace allows no other size."""
+    def held_by_a_one(self) -> dict[AxisRequest, int]:
+        """A larger size for each axis that is limited because it, or a size made of it, is 1 in the example."""
         ones = [request for request in self._requests if request.size == 1 and request.maximum != 1]
         axes = self._find_axes() if ones else {}
-        return [r for r in ones if r not in self._symbols or axes[self._symbols[r].name].maximum == 1]
+        held = [r for r in ones if r not in self._symbols or axes[self._symbols[r].name].maximum == 1]
+        asked = self._asked_axes()
+        notes = [g.formula for g in self._open_guards() if g.only_notes_a_one and _excludes_sizes(g, asked, asked)]
+        held += [request for request, symbol in self._symbols.items() if any(note.has(symbol) for note in notes)]
+        return {request: min(2 * request.size, request.maximum or LARGEST_SIZE) for request in held}
 
     def allows_example(self) -> bool:
         sizes = {symbol.name: request.size for request, symbol in self._symbols.items()}

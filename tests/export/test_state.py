@@ -1,6 +1,8 @@
 """State that a model keeps between calls is refused by name. Attributes that are no state do not stop an export."""
 
 import collections
+import copy
+import functools
 import types
 
 import pytest
@@ -101,3 +103,78 @@ def test_count_that_does_not_matter_yet_is_warned_of(onnx_path):
 
     with pytest.warns(UserWarning, match="changes 'kept' on every call"):
         export(Keeps(warms_up, 0), (torch.ones(3),), onnx_path)
+
+
+def table(n):
+    return torch.arange(n) * 2.0
+
+
+BY_LENGTH, LONGEST, LONGEST_LENGTH, PREVIOUS = {}, None, 0, 0
+
+
+@functools.lru_cache
+def by_decorator(n):
+    return table(n)
+
+
+def in_a_dict(n):
+    if n not in BY_LENGTH:
+        BY_LENGTH[n] = nn.ParameterList([nn.Parameter(table(n))])
+    return BY_LENGTH[n][0]
+
+
+def beside_its_length(n):
+    global LONGEST, LONGEST_LENGTH
+    if n > LONGEST_LENGTH:
+        LONGEST, LONGEST_LENGTH = table(n), n
+    return LONGEST[:n]
+
+
+def in_a_default(n, kept=[]):  # noqa: B006
+    kept += [] if kept else [table(n)]
+    return kept[0]
+
+
+def copied(function):
+    cached = functools.cache(function)
+    return lambda n: copy.deepcopy(cached(n))
+
+
+class Tables:
+    shared = None
+
+    def __init__(self):
+        self.own = {}
+
+    def in_the_class(self, n):
+        if self.shared is None:
+            Tables.shared = table(n)
+        return self.shared
+
+    def in_the_object(self, n):
+        return self.own.setdefault(n, table(n))
+
+
+TABLES, copy_from_a_cache = Tables(), copied(table)
+
+
+def with_caches(self, x):
+    found = [by_decorator(3), in_a_dict(3), beside_its_length(3), in_a_default(3), copy_from_a_cache(3)]
+    return x * sum([*found, TABLES.in_the_class(3), TABLES.in_the_object(3)])
+
+
+def test_global_caches_still_work_after_an_export(onnx_path):
+    model, x = Keeps(with_caches, None), torch.ones(2, 3)
+    export(model, (x,), onnx_path, ({0: "batch"},))
+    assert load(onnx_path).run(x)[0].tolist() == model(x).tolist() == [[0, 14, 28]] * 2
+
+
+def test_state_in_a_global_is_refused_and_left_as_it_was(onnx_path):
+    def echo(self, x):
+        global PREVIOUS
+        result, PREVIOUS = x + PREVIOUS, x
+        return result
+
+    with pytest.raises(InputError, match="changes its own 'PREVIOUS'"):
+        export(Keeps(echo, None), (torch.ones(3),), onnx_path)
+    assert PREVIOUS == 0
