@@ -19,6 +19,7 @@ from blockwave.torch_internals import (
     GuardOnDataDependentSymNode,
     is_missing_translation,
     no_partial_graphs,
+    untraceable_operator,
 )
 
 _LIBRARY_FILE = re.compile(r"[/\\](torch|onnxscript|onnx_ir|sympy|numpy)[/\\]|contextlib\.py|^<")
@@ -120,6 +121,10 @@ def transforming_graph(context: str) -> Iterator[None]:
 def _reason(error: BaseException) -> str:
     if isinstance(error, GuardOnDataDependentSymNode):
         return _SIZE_FROM_VALUES
+    if operator := untraceable_operator(error):
+        return f"{operator} does not export, as a trace cannot tell its shape; write it with other operations"
+    if isinstance(error, KeyError):
+        return f"there is no key {error}"
     # The first line of an error in a branch of torch.cond says only what kind it is.
     if explanation := re.search(r"^ *Explanation: (?:.*: got \w+\(.(.*).\)|(.*))$", str(error), re.MULTILINE):
         return explanation[1] or explanation[2]

@@ -23,6 +23,7 @@ from blockwave.torch_internals._exporters import (
     keyword_names,
     no_partial_graphs,
     node_being_translated,
+    untraceable_operator,
 )
 from blockwave.torch_internals._fewer_guards import fewer_guards, slicing_by
 from blockwave.torch_internals._live_trace import LiveTrace, keeping_module_stack
@@ -120,6 +121,7 @@ __all__ = [
     "times_changed",
     "tree_leaves",
     "tree_map",
+    "untraceable_operator",
     "watching_guards",
     "with_known_sizes",
     "written_operands",

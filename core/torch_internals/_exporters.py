@@ -31,6 +31,14 @@ def is_missing_translation(error: BaseException) -> bool:
     return isinstance(error, DispatchError)
 
 
+def untraceable_operator(error: BaseException) -> str | None:
+    """Its name, if the tracer raised this because it cannot tell what an operator gives."""
+    from torch._subclasses import fake_tensor
+
+    kinds = fake_tensor.DynamicOutputShapeException, fake_tensor.UnsupportedOperatorException
+    return str(error.func.overloadpacket.__name__) if isinstance(error, kinds) else None
+
+
 def node_being_translated(error: BaseException) -> fx.Node | None:
     """The node that `torch.onnx` was translating when it raised this."""
     frames = [

@@ -1,5 +1,6 @@
 """Changes to the tracer that spare it guards which no file needs."""
 
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from types import SimpleNamespace
@@ -95,6 +96,10 @@ def fewer_guards() -> Iterator[None]:
         stack.enter_context(patch.object(library.utils._sympy.functions, "sympy", quick_sympy))
         shapes = library.fx.experimental.symbolic_shapes
         stack.enter_context(patch.object(shapes, "_guard_or", _from_example_if_same(shapes._guard_or)))
+        # To name each result's memory format, which nothing reads, can take most of a trace's time.
+        tracer = library.fx.experimental.proxy_tensor
+        describe = functools.partial(tracer._extract_tensor_metadata, include_contiguity=False)
+        stack.enter_context(patch.object(tracer, "_extract_tensor_metadata", describe))
         layout_of_conv = _unguarded(library._C._conv_determine_backend_memory_format)
         stack.enter_context(patch.object(torch._C, "_conv_determine_backend_memory_format", layout_of_conv))
         # The cache asks about strides, and the back ends about which convolution kernel would be the fastest.

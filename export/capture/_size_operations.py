@@ -102,6 +102,20 @@ def _deep_copy(tensor: Tensor, memo: dict[Any, Any]) -> Any:
     return tensor.detach().clone() if first_on_storage is tensor else NotImplemented
 
 
+class _OnlyTheSolutionOfLstsqExports:
+    """Stands for its other results, so that the error from any use of one says why."""
+
+
+def _least_squares(a: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
+    """The pseudo-inverse of a constant matrix is computed during the export. `gels` assumes a full rank."""
+    cutoff = torch.finfo(a.dtype).eps * max(a.shape[-2:]) if rcond is None else rcond
+    precise = a.to(torch.promote_types(a.dtype, torch.float64))
+    inverse = torch.linalg.pinv(precise, rtol=0.0 if driver == "gels" else cutoff).to(a.dtype)
+    are_vectors = b.ndim == 1 or (b.ndim == a.ndim - 1 and b.shape == a.shape[:-1])
+    solution = (inverse @ b.unsqueeze(-1)).squeeze(-1) if are_vectors else inverse @ b
+    return torch.return_types.linalg_lstsq((solution, *[_OnlyTheSolutionOfLstsqExports()] * 3))
+
+
 _NO_EFFECT_ON_ONE_WINDOW = {"stride", "count_include_pad"}
 _POOL_DEFAULTS = {"padding": 0, "dilation": 1, "ceil_mode": False, "return_indices": False}
 
@@ -112,6 +126,7 @@ OPERATIONS: dict[Any, Callable[..., Any]] = {
     Tensor.__deepcopy__: _deep_copy,
     Tensor.stride: _stride,
     torch.cdist: _cdist,
+    torch.linalg.lstsq: _least_squares,
     **dict.fromkeys([torch.repeat_interleave, Tensor.repeat_interleave], _repeat_interleave),
     **{power: functools.partial(_power, power) for power in (torch.pow, Tensor.pow, Tensor.pow_, Tensor.__pow__)},
     **dict.fromkeys([torch.tensor_split, Tensor.tensor_split], _tensor_split),

@@ -141,3 +141,29 @@ def test_dynamic_batch_runs_and_builds(onnx_path):
         for found, wanted in zip(session.run(x), model(x), strict=True):
             np.testing.assert_allclose(found, wanted, rtol=1e-4, atol=1e-6)
     build_engine(onnx_path, onnx_path.with_suffix(".engine"))
+
+
+@pytest.mark.parametrize(("shape", "driver"), [((3, 7), "gels"), ((7, 3), None)])
+def test_least_squares_with_a_constant_matrix(onnx_path, shape, driver):
+    a = normal(1, *shape, dtype=torch.float32)
+
+    def solutions(b):
+        return linalg.lstsq(a, b, driver=driver).solution, linalg.lstsq(a[0], b[0, :, 0], driver=driver)[0]
+
+    export(Function(solutions), (torch.randn(2, shape[0], 4),), onnx_path, ({2: "columns"},))
+    b = normal(2, shape[0], 5, dtype=torch.float32)
+    for found, wanted in zip(load(onnx_path).run(b), solutions(b), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: linalg.lstsq(x, x).solution, "pinv at support.py"),
+        (lambda x: linalg.lstsq(torch.eye(3), x).rank, "OnlyTheSolutionOfLstsqExports"),
+        (lambda x: aten.linalg_lstsq(x, x)[0], "test_matrices.py:.* linalg_lstsq does not export"),
+    ],
+)
+def test_other_least_squares_are_refused(onnx_path, function, message):
+    with pytest.raises(InputError, match=message):
+        export(Function(function), (torch.randn(3, 3),), onnx_path)
