@@ -14,7 +14,7 @@ import onnx_ir as ir
 from blockwave.export.lowering._accurate_math import constant, op
 
 _INT = ir.DataType.INT64
-_RATIO, _CURVE = "blockwave.ratio", "blockwave.curve"
+_RATIO, _CURVE, _QUOTIENT = "blockwave.ratio", "blockwave.curve", "blockwave.quotient"
 _LARGEST_SIZE = 2**48
 # TensorRT computes a shape only from tensors of up to this many elements.
 _LONGEST_TABLE = 64
@@ -40,8 +40,10 @@ class _Curve(NamedTuple):
 
 
 def describe(result: Any, function: Callable[..., Any], operands: Sequence[Any]) -> None:
-    """Notes what is known of a float that is Python's `function` of the operands, all but one of them constants."""
+    """Notes what is known of a float that is Python's `function` of the operands."""
     places = [place for place, operand in enumerate(operands) if isinstance(operand, ir.Value)]
+    if function is operator.truediv and 1 in places and all(map(_is_integer, operands)):
+        result.meta[_QUOTIENT] = operands
     if len(places) != 1:
         return
     place = places[0]
@@ -57,6 +59,10 @@ def describe(result: Any, function: Callable[..., Any], operands: Sequence[Any])
         result.meta[_RATIO] = _scaled(ratio, function, *before, *after)
 
 
+def _is_integer(operand: Any) -> bool:
+    return operand.dtype == _INT if isinstance(operand, ir.Value) else isinstance(operand, int)
+
+
 def _scaled(ratio: _Ratio, function: Callable[..., Any], number: float = 1) -> _Ratio | None:
     """None for a number such as 0.7, which has so many binary digits that the product's rounding can show."""
     if not 0 < number < math.inf or max(number.as_integer_ratio()) > 2**24:
@@ -70,8 +76,17 @@ def rounded(size: Any, rounding: Callable[[float], int]) -> Any:
     """None if there is no integer form."""
     if ratio := size.meta.get(_RATIO):
         return _rounded_ratio(ratio, rounding)
+    if (operands := size.meta.get(_QUOTIENT)) and rounding is not round:
+        return _rounded_quotient(*map(_integer, operands), rounding=rounding)
     curve = size.meta.get(_CURVE)
     return _looked_up(curve.size, lambda n: rounding(curve.function(n))) if curve and curve.has_logarithm else None
+
+
+def _rounded_quotient(dividend: Any, divisor: Any, rounding: Callable[[float], int]) -> Any:
+    """Below 2**53, the nearest float to a quotient is whole only if the quotient is."""
+    if rounding is math.ceil:
+        return op.Sub(_integer(0), _floor_divide(op.Sub(_integer(0), dividend), divisor))
+    return _floor_divide(dividend, divisor) if rounding is math.floor else op.Div(dividend, divisor)
 
 
 def _rounded_ratio(ratio: _Ratio, rounding: Callable[[float], int]) -> Any:

@@ -56,7 +56,8 @@ def test_a_write_that_shows_whether_it_was_copied(onnx_path):
 @pytest.mark.filterwarnings("error:axis")
 def test_an_example_of_one_window(onnx_path):
     def by_window(x):
-        return [padded(x).unflatten(-1, (-1, 8)).permute(0, 2, 1, 3).reshape(-1, 4, 8).softmax(1)]
+        windows = padded(x).unflatten(-1, (-1, 8))
+        return [torch.einsum("bcwp,bcwq->bwpq", windows, windows)]
 
     export(Function(by_window), (torch.randn(2, 4, 8),), onnx_path, LENGTH)
     for other in (8, 21):

@@ -55,6 +55,7 @@ def whole_numbers(x):
     return [
         int(math.ceil(n / 10)) * len(x),  # noqa: RUF046
         int(float(n) / 3) + math.floor(-n / 7),
+        math.ceil((n - 70) / min(n, 20)) + math.floor(-n / len(x)) + int(-1000 / n),
         round(n / 4) + round(n * 1.5),
         2 ** math.ceil(log2(n)),
         1 << (n - 1).bit_length(),
