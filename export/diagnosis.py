@@ -100,7 +100,7 @@ def running_user_code(context: str) -> Iterator[None]:
             if is_our_bug(cause):
                 raise internal_error(context, cause) from error
             kind = type(cause) if isinstance(cause, BlockwaveError) else InputError
-            raise kind(f"{context}{_line_of(cause)}: {_reason(cause)}") from error
+            raise kind(f"{context}{_line_of(cause) or _line_of(error)}: {_reason(cause)}") from error
 
 
 @contextmanager

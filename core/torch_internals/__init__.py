@@ -23,6 +23,7 @@ from blockwave.torch_internals._exporters import (
     keyword_names,
     no_partial_graphs,
     node_being_translated,
+    skipping_idle_moves,
     untraceable_operator,
 )
 from blockwave.torch_internals._fewer_guards import fewer_guards, slicing_by
@@ -114,6 +115,7 @@ __all__ = [
     "schema_types",
     "size_formula",
     "size_in_example",
+    "skipping_idle_moves",
     "slicing_by",
     "stall_cuda_stream",
     "statically_known_true",

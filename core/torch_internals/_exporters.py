@@ -1,11 +1,12 @@
 """The logs, errors and programs of `torch.export` and `torch.onnx`."""
 
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 from unittest.mock import patch
 
-from torch import fx
+from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
 
 # These log whole graphs when a trace fails.
@@ -16,6 +17,22 @@ TRACER_LOGGERS = ("torch.onnx", "torch.export", "torch._export", "torch.fx", "to
 def no_partial_graphs() -> Iterator[None]:
     """`torch.export` prints what it has traced so far, if it stops at a tensor's values."""
     with patch("torch.export._trace.print", create=True):
+        yield
+
+
+@contextmanager
+def skipping_idle_moves() -> Iterator[None]:
+    """A `forward` may call `layer.to(x.device)`. That fails on a trace's weights, even where it changes nothing."""
+    from torch._subclasses.fake_tensor import FakeTensor
+
+    apply: Any = nn.Module._apply
+
+    def apply_unless_idle(module: nn.Module, move: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        weights = [*module.parameters(recurse), *module.buffers(recurse)]
+        is_idle = any(isinstance(w, FakeTensor) for w in weights) and all(move(w) is w for w in weights)
+        return module if is_idle else apply(module, move, recurse)
+
+    with patch.object(nn.Module, "_apply", apply_unless_idle):
         yield
 
 

@@ -100,6 +100,8 @@ def fewer_guards() -> Iterator[None]:
         tracer = library.fx.experimental.proxy_tensor
         describe = functools.partial(tracer._extract_tensor_metadata, include_contiguity=False)
         stack.enter_context(patch.object(tracer, "_extract_tensor_metadata", describe))
+        # Before `math.floor`, it asks of every `//` inside whether that leaves a remainder.
+        stack.enter_context(patch.object(ShapeEnv, "_simplify_floor_div", ShapeEnv.simplify))
         layout_of_conv = _unguarded(library._C._conv_determine_backend_memory_format)
         stack.enter_context(patch.object(torch._C, "_conv_determine_backend_memory_format", layout_of_conv))
         # The cache asks about strides, and the back ends about which convolution kernel would be the fastest.

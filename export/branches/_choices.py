@@ -25,6 +25,8 @@ _CANDIDATES = 2**18
 # In terms. Choices among earlier choices grow exponentially, and PyTorch reasons about each size again and again.
 _LONGEST_CHOICE = 160
 _LONGEST_LOOP = 4 * _LONGEST_CHOICE
+# A stand-in's size goes through every layer of an arm.
+_LONGEST_STAND_IN = _LONGEST_CHOICE // 2
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "Add": operator.add, "Mul": operator.mul, "FloorDiv": operator.floordiv, "CleanDiv": operator.floordiv,
     "Mod": operator.mod, "PythonMod": operator.mod, "Max": torch.sym_max, "Min": torch.sym_min, "Pow": operator.pow,
@@ -115,6 +117,13 @@ class Choices:
             self.require_finite(size_formula(first), size_formula(second))
             return second + self.flag(condition) * (first - second)
         return self.size(b) + self.flag(condition) * self.size(a - b)
+
+    def stand_in(self, condition: Any, size: Any, numbers: Mapping[Any, Any]) -> Any:
+        """`size` where the condition holds, and elsewhere what it is when its symbols are these numbers."""
+        chosen = self.choose(condition, size, self.size(size_formula(size).xreplace(numbers)))
+        if _length(size_formula(chosen)) > _LONGEST_STAND_IN:
+            raise CannotMergeError
+        return chosen
 
     def last_reached(self, exits: Sequence[tuple[Any, Any]], last: Any) -> Any:
         """The size of the first of `exits` whose condition fails, or `last` if none does."""

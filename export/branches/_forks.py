@@ -98,7 +98,7 @@ class _OpenArm(Arm):
 
         def fit(value: Any) -> Any:
             if isinstance(value, torch.SymInt) and size_formula(value).free_symbols & sizes.keys():
-                return choices.choose(self.condition, value, choices.size(size_formula(value).xreplace(numbers)))
+                return choices.stand_in(self.condition, value, numbers)
             if isinstance(value, Tensor):
                 return fit_tensor(value)
             return type(value)(map(fitted, value)) if type(value) in (tuple, torch.Size) else value

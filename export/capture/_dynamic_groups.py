@@ -1,8 +1,6 @@
 """A convolution with a dynamic number of groups, as when each batch item has its own kernel. Conv needs a fixed one."""
 
-import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -54,19 +52,34 @@ def _per_axis(value: Any, rank: int) -> list[int]:
     return values * (rank // len(values))
 
 
-def _with_fixed_groups(convolve: Callable[..., Tensor], *args: Any, **options: Any) -> Any:
-    """Asking for the number here makes it a condition of the export, with the model's line."""
+def _convolve_transposed(*args: Any, **options: Any) -> Any:
     given = dict(zip(_TRANSPOSED_PARAMETERS, args, strict=False)) | options
-    if not isinstance(given.get("groups"), torch.SymInt):
-        return NotImplemented
-    return convolve(**given | {"groups": operator.index(given["groups"])})
+    return _with_zeros_between(**given) if isinstance(given.get("groups"), torch.SymInt) else NotImplemented
+
+
+def _with_zeros_between(
+    input: Tensor,
+    weight: Tensor,
+    groups: int,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    dilation: Any = 1,
+) -> Tensor:
+    """It is an ordinary convolution, with the mirrored kernel, of samples that are `stride` apart."""
+    rank, x, pads = weight.ndim - 2, input, list[int]()
+    options = zip(*(_per_axis(value, rank) for value in (stride, padding, output_padding, dilation)), strict=True)
+    for axis, (step, cut, extra, gap) in enumerate(options, -rank):
+        x = functional.pad(x.unsqueeze(axis), [0, 0] * (-axis - 1) + [0, step - 1]).flatten(axis - 1, axis)
+        margin = gap * (weight.shape[axis] - 1) - cut
+        pads = [margin, margin + extra - (step - 1), *pads]
+    by_group = weight.unflatten(0, (groups, weight.shape[0] // groups)).transpose(1, 2).flatten(0, 1)
+    return _by_windows(functional.pad(x, pads), by_group.flip(list(range(-rank, 0))), groups, bias, dilation=dilation)
 
 
 # Each gives `NotImplemented` for a fixed number of groups.
 CONVOLUTIONS: dict[Any, Callable[..., Any]] = {
     **dict.fromkeys([torch.conv1d, torch.conv2d, torch.conv3d], _convolve),
-    **{
-        convolve: functools.partial(_with_fixed_groups, convolve)
-        for convolve in (torch.conv_transpose1d, torch.conv_transpose2d, torch.conv_transpose3d)
-    },
+    **dict.fromkeys([torch.conv_transpose1d, torch.conv_transpose2d, torch.conv_transpose3d], _convolve_transposed),
 }

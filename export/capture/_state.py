@@ -1,6 +1,5 @@
 """Finds a model that carries state from one call to the next in plain attributes, which a file would freeze."""
 
-import copy
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from numbers import Number
@@ -49,7 +48,10 @@ class Attributes:
         return [part for parts in self._values.values() for part in parts if isinstance(part, Tensor)]
 
     def restore(self) -> None:
+        """Touches only what has changed, since a container may refuse a write, as a frozen config does."""
         for container, content in self._contents.values():
+            if _identities(container) == _identities(content):
+                continue
             container.clear()
             if isinstance(container, dict):
                 container.update(content)
@@ -61,7 +63,7 @@ class Attributes:
         if isinstance(value, _CONTAINERS):
             if id(value) in self._contents:
                 return
-            self._contents[id(value)] = value, copy.copy(value)
+            self._contents[id(value)] = value, dict(value) if isinstance(value, dict) else list(value)
         if isinstance(value, (*_CONTAINERS, tuple)):
             for part in value.values() if isinstance(value, dict) else value:
                 yield from self._walk(part, depth)
@@ -74,6 +76,10 @@ class Attributes:
             yield from self._walk(vars(value), depth + 1)
         else:
             yield value
+
+
+def _identities(container: Any) -> list[int]:
+    return list(map(id, [*container, *container.values()] if isinstance(container, dict) else container))
 
 
 def calls_agree(program: ExportedProgram, inputs_per_call: int, attributes: Attributes) -> bool:

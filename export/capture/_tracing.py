@@ -22,7 +22,7 @@ from blockwave.export.capture.size_code import traced_with_symbolic_sizes
 from blockwave.export.capture.values import ValueReads
 from blockwave.export.diagnosis import describe_node, state_error, state_warning
 from blockwave.torch_calls import ModelCall
-from blockwave.torch_internals import ASSERT_TENSOR_METADATA, WITH_EFFECTS, forget_input_checks
+from blockwave.torch_internals import ASSERT_TENSOR_METADATA, WITH_EFFECTS, forget_input_checks, skipping_idle_moves
 from blockwave.trees import TreePath, leaves
 
 _Outputs = dict[TreePath, Tensor]
@@ -69,6 +69,7 @@ def capture(
     changed: list[str] = []
     reads = ValueReads(model, examples, before_cast)
 
+    @skipping_idle_moves()
     def run(model: nn.Module, tensors: Sequence[Tensor]) -> list[Tensor]:
         with spectral_conditionals(), (branches := HiddenBranchesMode()), SpectralMode(precision) as mode, SizeMode():
             outputs = make_call(lambda: call.run(model, tensors), tensors)

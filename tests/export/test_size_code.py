@@ -56,6 +56,7 @@ def whole_numbers(x):
         int(math.ceil(n / 10)) * len(x),  # noqa: RUF046
         int(float(n) / 3) + math.floor(-n / 7),
         math.ceil((n - 70) / min(n, 20)) + math.floor(-n / len(x)) + int(-1000 / n),
+        math.floor((((n - 1) | 15) + 1 - n) / 2),
         round(n / 4) + round(n * 1.5),
         2 ** math.ceil(log2(n)),
         1 << (n - 1).bit_length(),
@@ -146,6 +147,8 @@ def kernel_for_each_item(x):
     kernels, image = x[:, :12].reshape(2 * batch, 1, 2, 3), x[None, :, None].expand(1, batch, 3, -1)
     return [
         functional.conv1d(x[None], x[:, None, :4], x[:, 0], 2, 3, groups=batch),
+        functional.conv_transpose1d(x[None], x[:, None, :4], x[:, 0], 3, 5, 1, batch),
+        functional.conv_transpose2d(image, x[:, :12].reshape(-1, 2, 2, 3), None, (1, 2), 0, (0, 1), batch, (2, 1)),
         functional.conv2d(image, kernels, padding="same", dilation=(1, 2), groups=batch),
     ]
 

@@ -178,3 +178,14 @@ def test_state_in_a_global_is_refused_and_left_as_it_was(onnx_path):
     with pytest.raises(InputError, match="changes its own 'PREVIOUS'"):
         export(Keeps(echo, None), (torch.ones(3),), onnx_path)
     assert PREVIOUS == 0
+
+
+def test_a_frozen_config_and_a_layer_that_is_moved_in_forward(onnx_path):
+    class Frozen(dict):
+        def update(self, *_):
+            raise TypeError("frozen")
+
+    model = Keeps(lambda self, x: self.layer.to(x.device).float()(x) * self.kept["gain"], Frozen(gain=2))
+    model.layer, x = nn.Linear(3, 2), torch.randn(3)
+    export(model, (x,), onnx_path)
+    assert_close(load(onnx_path).run(x)[0], model(x))
