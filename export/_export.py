@@ -4,6 +4,7 @@ import functools
 import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import onnx_ir as ir
@@ -148,7 +149,7 @@ def _capture_widely(
     requests: Sequence[AxisRequest],
     guards: GuardLog,
 ) -> tuple[Captured, Limits, list[Tensor]]:
-    """A trace at a size of 1 may be good for that size alone, where one at 2 is good for every size."""
+    """A trace in which a size is 1 may be good for that alone, where one of a larger example is good for every size."""
 
     def attempt(tensors: list[Tensor]) -> tuple[Captured, Limits, list[Tensor]]:
         limits, captured = Limits(requests, guards), trace_at(tensors)
@@ -171,7 +172,7 @@ def _capture_widely(
 def _lower_widely(
     captured: Captured, examples: list[Tensor], dynamic_axes: Sequence[tuple[int, int]], limits: Limits
 ) -> tuple[ExportedProgram, ir.Model]:
-    """The lowering is a trace too, and so may also be good for a size of 1 alone."""
+    """The lowering is a trace too, and so may also be good only where a size is 1."""
     opset = standard_opset("bfloat16" if captured.uses(torch.bfloat16) else "float32")
 
     def attempt(tensors: list[Tensor]) -> tuple[ExportedProgram, ir.Model]:
@@ -181,7 +182,8 @@ def _lower_widely(
     first = attempt(examples)
     already = limits.held_by_a_one()
     if held := {axis: size for axis, size in limits.including(first[0]).held_by_a_one().items() if axis not in already}:
-        wider = attempt(resized(examples, held))
-        if limits.including(wider[0]).allows_example():
-            return wider
+        with suppress(Exception):  # the captured graph may not take that size
+            wider = attempt(resized(examples, held))
+            if limits.including(wider[0]).allows_example():
+                return wider
     return first

@@ -31,6 +31,7 @@ class Asker(Enum):
 _QUESTION_FILES = re.compile(r"/torch/(__init__|fx/experimental/(symbolic_shapes|sym_node|recording))\.py$")
 _LAYOUT_FILES = re.compile(r"/torch/(_prims_common|_prims|_refs|_decomp|_subclasses)/|/torch/_meta_registrations")
 _LAYOUT_FUNCTIONS = {
+    "_compute_stride",
     "_reshape_view_helper",
     "_reshape_view_helper_core_alg",
     "_scatter_meta_output",

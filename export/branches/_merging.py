@@ -38,16 +38,15 @@ class _Branches:
     def __init__(self) -> None:
         self._sites: dict[Site, Reach] = {}
         self.are_rewritten = False
-        # After one failure the reads are watched too, and after two no crop is copied.
-        self._crop_failures = 0
+        self._watches_reads, self._copies_crops = False, True
 
     def run(self, trace: Trace, call: Callable[[], _Outputs]) -> _Outputs:
         recompiler = current_recompiler()
         assert recompiler is not None
         changes = recompiler.changes
         try:
-            sharing = trace.sharing if self.are_rewritten or self._crop_failures else nullcontext()
-            crops = CropMode(trace.sharing) if self._crop_failures < 2 else nullcontext()
+            sharing = trace.sharing if self.are_rewritten or self._watches_reads else nullcontext()
+            crops = CropMode(trace.sharing) if self._copies_crops else nullcontext()
             with trace.answering(), sharing, crops, passing_as_plain_numbers(trace.refused.append):
                 outputs = call()
             trace.sharing.read(outputs.values())
@@ -55,7 +54,8 @@ class _Branches:
             _LOG.debug("cannot merge the branch at %s:%d", *trace.refused[0], exc_info=refusal)
         failed = trace.refused[:1] or trace.sharing.spoiled_sites()
         if CROPS in failed and recompiler.changes == changes:
-            self._crop_failures += 1
+            # A write may do no harm, but only a trace that watches the reads can tell.
+            self._watches_reads, self._copies_crops = True, not self._watches_reads
             recompiler.changes += 1
         if recompiler.changes == changes:  # otherwise the failure may be another signal to trace again
             if any(self._sites.get(site, Reach.NOTHING) is Reach.NOTHING for site in failed):

@@ -26,18 +26,13 @@ def mark_as_merged(merged: Any, first: Any, second: Any, site: Site) -> None:
         setattr(merged, _HAD_TWO_TYPES, site)
 
 
-def type_of(function: Callable[[Any], Any], value: Any) -> Any:
-    """Stands in for `type(value)`, where `function` is what the model calls `type`."""
-    return value.__class__ if function is type and type(value) in _PLAIN_TYPES else function(value)
-
-
 @contextmanager
 def passing_as_plain_numbers(refuse: Callable[[Site], None]) -> Iterator[None]:
-    """`isinstance` and `type_of` answer as in eager mode. A branch is refused where no one answer is right."""
+    """`isinstance` answers the model as it would eagerly. A branch is refused where no one answer is right."""
 
     def attribute(number: Any, name: str) -> Any:
         if name == "__class__" and _is_asked_by_model(frame := sys._getframe(1)):
-            if hasattr(number, _HAD_TWO_TYPES) and {"isinstance", "type"} & set(frame.f_code.co_names):
+            if hasattr(number, _HAD_TWO_TYPES) and {"isinstance", "__class__"} & {*frame.f_code.co_names}:
                 refuse(getattr(number, _HAD_TWO_TYPES))
             return _PLAIN_TYPES.get(type(number), type(number))
         return object.__getattribute__(number, name)
@@ -59,5 +54,4 @@ def passing_as_plain_numbers(refuse: Callable[[Site], None]) -> Iterator[None]:
 
 def _is_asked_by_model(frame: FrameType) -> bool:
     """A test for `numbers.Integral` passes through the module `abc`."""
-    passes_on = frame.f_globals.get("__name__") == "abc" or frame.f_code is type_of.__code__
-    return is_model_code(frame.f_back if passes_on and frame.f_back else frame)
+    return is_model_code(frame.f_back if frame.f_globals.get("__name__") == "abc" and frame.f_back else frame)

@@ -38,6 +38,9 @@ class Sharing(TorchFunctionMode):
             group = _Group(group.sites + other.sites, group.members | other.members)
         self._groups.append(group)
 
+    def spoil(self, site: Site) -> None:
+        self._spoiled.append(site)
+
     def must_not_change(self, site: Site, *containers: Any) -> None:
         self._containers += [(site, container, container.copy()) for container in containers]
 

@@ -17,7 +17,7 @@ from torch import Tensor
 from blockwave.export.diagnosis import any_line
 from blockwave.torch_internals import LiveTrace
 
-_CONTAINERS = (dict, OrderedDict, defaultdict, list, deque)
+_CONTAINERS = (dict, OrderedDict, defaultdict, list, deque, set)
 _CACHED_FUNCTION = type(functools.cache(print))
 _ABSENT = object()
 # How far inside a cached value a stand-in is looked for, as in a dict of layers with buffers.
@@ -36,7 +36,7 @@ class _Contents:
 
     def restore(self) -> None:
         self.container.clear()
-        (self.container.update if isinstance(self.container, dict) else self.container.extend)(self.before)
+        (self.container.update if isinstance(self.container, dict | set) else self.container.extend)(self.before)
 
 
 @dataclass
@@ -68,13 +68,12 @@ class GlobalCaches:
         self._places: dict[str, list[_Contents | _Variable]] = defaultdict(list)
         self._noted: set[tuple[int, str | None]] = set()
         self._global_values: set[int] = set()
-        self._cached_functions: list[Any] = []
-        self._called: set[tuple[str, int]] = set()
+        # For each `lru_cache`, its entries and the keys that it had before.
+        self._memos: list[tuple[dict[Any, Any], list[Any]]] = []
 
     def note(self, frame: FrameType) -> None:
         """To be called as each function first starts."""
         code = frame.f_code
-        self._called.add((code.co_filename, code.co_firstlineno))
         if not code.co_flags & inspect.CO_OPTIMIZED:  # the body of a module or a class, which must not be undone
             return
         places, names = self._places[code.co_filename], [*code.co_names, *code.co_qualname.split(".")]
@@ -83,7 +82,7 @@ class GlobalCaches:
         owners = {}
         for value in (*values, *frame.f_locals.values()):
             if type(value) is _CACHED_FUNCTION:
-                self._cached_functions.append(value)
+                self._note_value(places, "", value)
             classes = (value if issubclass(type(value), type) else type(value)).__mro__
             outlives_call = id(value) in self._global_values
             owners |= {id(owner): owner for owner in ((value, *classes) if outlives_call else classes)}
@@ -98,12 +97,15 @@ class GlobalCaches:
                 self._note_value(places, name, value)
         return list(values.values())
 
-    def _note_value(self, places: list[Any], name: str, value: Any) -> None:
+    def _note_value(self, places: list[Any], name: str, value: Any, depth: int = _DEPTH) -> None:
         value = value.__func__ if type(value) in (staticmethod, classmethod) else value
-        if type(value) is _CACHED_FUNCTION:
-            self._cached_functions.append(value)
-        elif type(value) in _CONTAINERS and self._is_new(value, None):
+        if type(value) is _CACHED_FUNCTION and self._is_new(value, None):
+            self._memos.append((entries := _entries_of(value), list(entries)))
+        elif type(value) in _CONTAINERS and depth and self._is_new(value, None):
             places.append(_Contents(name, value, copy.copy(value)))
+            for part in _parts(value):
+                if type(part) in _CONTAINERS:
+                    self._note_value(places, name, part, depth - 1)
         elif type(value) is FunctionType and _is_models_own(value) and self._is_new(value, None):
             # Where a decorator, or a mutable default argument, keeps a cache.
             for held in (*(value.__defaults__ or ()), *gc.get_referents(*value.__closure__ or ())):
@@ -116,10 +118,9 @@ class GlobalCaches:
 
     def restore(self) -> list[str]:
         """Returns the names of the variables that held a stand-in."""
-        for function in self._cached_functions:
-            code = getattr(inspect.unwrap(function), "__code__", None)
-            if code and (code.co_filename, code.co_firstlineno) in self._called:
-                function.cache_clear()
+        for entries, keys in self._memos:
+            for key in entries.keys() - keys:
+                del entries[key]
         names = []
         for places in self._places.values():
             changed = [place for place in places if place.new_values()]
@@ -128,6 +129,12 @@ class GlobalCaches:
                 for place in changed:  # all of a file's, since another may say how long the cached table is
                     place.restore()
         return names
+
+
+def _entries_of(cached_function: Any) -> dict[Any, Any]:
+    """`cache_clear` would also drop the older ones, and a random table among them would not come back the same."""
+    held = [part for part in gc.get_referents(cached_function) if type(part) is dict]
+    return [part for part in held if part is not vars(cached_function)][-1]
 
 
 def _variables(owner: Any) -> Any:

@@ -36,6 +36,8 @@ class SizeMode(TorchFunctionMode):
             args = [list(value) if isinstance(value, torch.Size) else value for value in args]
         if network := recurrent_network(func, args):
             return network(*args, **kwargs)
+        if func in OPERATIONS and not args and "input" in kwargs:
+            args, kwargs = [kwargs["input"]], {key: value for key, value in kwargs.items() if key != "input"}
         if func in OPERATIONS and args and (result := OPERATIONS[func](*args, **kwargs)) is not NotImplemented:
             return result
         if func in FACTORIES and any(isinstance(leaf, SYMBOLIC) for leaf in tree_leaves((args, kwargs))):

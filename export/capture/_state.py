@@ -13,6 +13,7 @@ from torch.export import ExportedProgram
 from blockwave.export.capture._captured import user_outputs
 
 _MODULES_OWN = frozenset(vars(nn.Module()))
+_HOOK_TABLES = {name for name in _MODULES_OWN if "_hooks" in name}
 _CONTAINERS = (list, dict, deque)
 # As in `self.mean = self.mean.type_as(x)`, which does nothing the second time.
 _CASTS = (torch.ops.aten.type_as, torch.ops.aten.to)
@@ -27,6 +28,9 @@ class Attributes:
         self._contents: dict[int, tuple[Any, Any]] = {}
         for path, module in model.named_modules():
             self._contents[id(vars(module))] = vars(module), dict(vars(module))
+            # A model may add hooks in its first call, and note that in an attribute.
+            for hooks in (vars(module)[name] for name in _HOOK_TABLES & vars(module).keys()):
+                self._contents[id(hooks)] = hooks, dict(hooks)
             for name in vars(module).keys() - _MODULES_OWN:
                 self._values[f"{path}.{name}".lstrip(".")] = list(self._walk(vars(module)[name]))
 

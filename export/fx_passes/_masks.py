@@ -124,7 +124,7 @@ def _selection_behind(node: fx.Node) -> _Selection | None:
 
 def _unmasked(result: fx.Node, selection: _Selection, before: fx.Node) -> fx.Node | None:
     """A node that has the values of `result` wherever the mask is true, or None if that cannot be shown."""
-    rank, made = selection.axis + 1 + selection.trailing, dict[fx.Node, fx.Node | None]()
+    made: dict[fx.Node, fx.Node | None] = {}
 
     def visit(node: fx.Node) -> fx.Node | None:
         if node not in made:
@@ -133,11 +133,14 @@ def _unmasked(result: fx.Node, selection: _Selection, before: fx.Node) -> fx.Nod
 
     def rebuilt(node: fx.Node) -> fx.Node | None:
         if read := _read_through(node):
-            fits = (read.axis, read.trailing) == (selection.axis, selection.trailing)
+            fits = read.axis <= selection.axis and read.trailing == selection.trailing  # as broadcasting aligns them
             return node.all_input_nodes[0] if fits and _are_equal(read.mask, selection.mask) else None
-        if not _is_pointwise(node) or len(shape := shape_of(node)) != rank or not all(map(visit, node.all_input_nodes)):
+        if not _is_pointwise(node) or not all(map(visit, node.all_input_nodes)):
             return None
-        shape[selection.axis : selection.axis + 1] = shape_of(selection.mask)
+        shape = shape_of(node)
+        if (axis := len(shape) - selection.trailing - 1) > selection.axis:
+            return None
+        shape[axis : axis + 1] = shape_of(selection.mask)
         args, kwargs = fx.node.map_arg((node.args, node.kwargs), made.__getitem__)
         whole = add_call(before, node.target, args, shape, node.meta["val"].dtype)
         whole.kwargs = kwargs

@@ -39,6 +39,13 @@ def _add(op: Any, x: Any, y: Any, alpha: Any = 1) -> Any:
     return op(x, y) if isinstance(alpha, int) and alpha == 1 else op(x, y, alpha=alpha)
 
 
+def _clamp(op: Any, x: Tensor, min: Any = None, max: Any = None) -> Any:
+    """The exporter fails on one bound that is an integer beside one that is a float."""
+    if any(isinstance(bound, float | torch.SymFloat) for bound in (min, max)):
+        min, max = (torch.sym_float(b) if isinstance(b, int | torch.SymInt) else b for b in (min, max))
+    return op(x, min, max)
+
+
 def _copysign(op: Any, x: Tensor, y: Any) -> Tensor:
     dtype = _float_type(x, y)
     sign = unit_with_sign_of(y.float()).to(dtype) if isinstance(y, Tensor) else math.copysign(1, y)
@@ -100,6 +107,7 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "add": _add,
     **dict.fromkeys(["amax", "amin"], _extreme),
     "cdist": _distances,
+    **dict.fromkeys(["clamp", "clip"], _clamp),
     "copysign": _copysign,
     "cumprod": lambda op, x, dim, dtype=None: real_cumprod(x, dim, dtype),
     "cumsum": lambda op, x, dim, dtype=None: cumsum(x, dim, dtype),

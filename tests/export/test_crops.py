@@ -62,3 +62,19 @@ def test_an_example_of_one_window(onnx_path):
     export(Function(by_window), (torch.randn(2, 4, 8),), onnx_path, LENGTH)
     for other in (8, 21):
         assert_same(load(onnx_path), by_window, other)
+
+
+def test_a_copy_does_not_hide_the_strides_of_a_crop(onnx_path):
+    model = Function(lambda x: padded(x)[..., : x.shape[-1]].flatten(0, 1).as_strided((2, 4), (22, 1)))
+    with pytest.raises(InputError, match="as_strided"):
+        export(model, (torch.randn(2, 4, 21),), onnx_path, LENGTH)
+
+
+def test_a_write_through_an_einsum_of_one_tensor(onnx_path):
+    def without_diagonal(x):
+        y = x[:, :2] * 2
+        torch.einsum("iit->it", y).zero_()
+        return [y, torch.einsum("bct->tb", x)]
+
+    export(Function(without_diagonal), (torch.randn(2, 4, 21),), onnx_path, LENGTH)
+    assert_same(load(onnx_path), without_diagonal, 9)

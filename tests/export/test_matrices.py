@@ -160,7 +160,8 @@ def test_least_squares_with_a_constant_matrix(onnx_path, shape, driver):
     ("function", "message"),
     [
         (lambda x: linalg.lstsq(x, x).solution, "pinv at support.py"),
-        (lambda x: linalg.lstsq(torch.eye(3), x).rank, "OnlyTheSolutionOfLstsqExports"),
+        (lambda x: linalg.lstsq(torch.eye(3), x).rank, "OtherResultOfLstsq"),
+        (lambda x: x * (linalg.lstsq(torch.eye(3), x).rank == 3), "only the solution exports"),
         (lambda x: aten.linalg_lstsq(x, x)[0], "test_matrices.py:.* linalg_lstsq does not export"),
     ],
 )

@@ -42,6 +42,8 @@ CALLS = [
     call(aten.amax.default, lambda v: [v.x]),
     call(aten.amin.default, lambda v: [v.x[0, 0, 0]]),
     call(aten.flip.default, lambda v: [v.x[0, 0, 0], [0]]),
+    call(aten.clamp.default, lambda v: [v.a, 0, 0.5]),
+    call(aten.clip.default, lambda v: [v.index, 0.5, 2]),
     call(aten.copysign.Tensor, lambda v: [v.a, v.b]),
     call(aten.copysign.Scalar, lambda v: [v.index, -0.0]),
     call(aten.hypot.default, lambda v: [v.a, v.b]),

@@ -149,6 +149,9 @@ def kernel_for_each_item(x):
         functional.conv1d(x[None], x[:, None, :4], x[:, 0], 2, 3, groups=batch),
         functional.conv_transpose1d(x[None], x[:, None, :4], x[:, 0], 3, 5, 1, batch),
         functional.conv_transpose2d(image, x[:, :12].reshape(-1, 2, 2, 3), None, (1, 2), 0, (0, 1), batch, (2, 1)),
+        functional.conv1d(input=x[None], weight=x[:, None, :4], groups=batch),
+        functional.conv1d(x[:, None], x[:1, None, :4], padding=x.shape[1] % 3),
+        functional.conv_transpose1d(x[:, None], x[:1, None, :4], x[0, :1], 3, batch % 2, x.shape[1] % 3),
         functional.conv2d(image, kernels, padding="same", dilation=(1, 2), groups=batch),
     ]
 

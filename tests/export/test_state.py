@@ -109,7 +109,8 @@ def table(n):
     return torch.arange(n) * 2.0
 
 
-BY_LENGTH, LONGEST, LONGEST_LENGTH, PREVIOUS = {}, None, 0, 0
+BY_LENGTH, LENGTHS, LONGEST, LONGEST_LENGTH, PREVIOUS = {"cpu": {}}, set(), None, 0, 0
+noise = functools.lru_cache(3)(torch.randn)
 
 
 @functools.lru_cache
@@ -118,9 +119,10 @@ def by_decorator(n):
 
 
 def in_a_dict(n):
-    if n not in BY_LENGTH:
-        BY_LENGTH[n] = nn.ParameterList([nn.Parameter(table(n))])
-    return BY_LENGTH[n][0]
+    if n not in LENGTHS:
+        LENGTHS.add(n)
+        BY_LENGTH["cpu"][n] = nn.ParameterList([nn.Parameter(table(n))])
+    return BY_LENGTH["cpu"][n][0]
 
 
 def beside_its_length(n):
@@ -169,6 +171,14 @@ def test_global_caches_still_work_after_an_export(onnx_path):
     assert load(onnx_path).run(x)[0].tolist() == model(x).tolist() == [[0, 14, 28]] * 2
 
 
+def test_older_entries_of_an_lru_cache_stay(onnx_path):
+    drawn = noise(3)
+    export(Keeps(lambda self, x: x * noise(3) + 0 * noise(1), None), (torch.ones(3),), onnx_path)
+    assert noise(3) is drawn
+    assert_close(load(onnx_path).run(torch.ones(3))[0], drawn)
+    assert [len(noise(n).tolist()) for n in (1, 2, 4, 5, 1, 3)] == [1, 2, 4, 5, 1, 3]
+
+
 def test_state_in_a_global_is_refused_and_left_as_it_was(onnx_path):
     def echo(self, x):
         global PREVIOUS
@@ -189,3 +199,15 @@ def test_a_frozen_config_and_a_layer_that_is_moved_in_forward(onnx_path):
     model.layer, x = nn.Linear(3, 2), torch.randn(3)
     export(model, (x,), onnx_path)
     assert_close(load(onnx_path).run(x)[0], model(x))
+
+
+def test_hooks_that_the_first_call_adds_are_not_added_twice(onnx_path):
+    def adds_a_hook(self, x):
+        if not self.kept:
+            self.kept = self.layer.register_forward_hook(lambda module, inputs, y: y * 2) is not None
+        return self.layer(x)
+
+    model, x = Keeps(adds_a_hook, False), torch.ones(3)
+    model.layer = nn.ReLU()
+    export(model, (x,), onnx_path)
+    assert load(onnx_path).run(x)[0].tolist() == model(x).tolist() == [2, 2, 2]

@@ -42,6 +42,18 @@ def test_type_of_an_item_at_a_fixed_size(onnx_path):
     assert exported(scaled, onnx_path, None).run(torch.full((5,), 2.0))[0].tolist() == [20] * 5
 
 
+def test_type_of_an_attribute_and_a_cond_in_the_same_function(onnx_path):
+    class Sized:
+        doubles = True
+
+        def __call__(self, x):
+            self.n = x.shape[0]
+            x = x * 5 if type(self.n) is int and self.doubles is True else -x
+            return torch.cond(x.sum() > 0, lambda x: x * 2 if self.doubles is True else x * 3, lambda x: x - 1, (x,))
+
+    assert exported(lambda x: Sized()(x), onnx_path).run(torch.ones(3))[0].tolist() == [10] * 3
+
+
 def by_identity(x, flag):
     return x * 2 if flag is True else -x
 

@@ -1,6 +1,8 @@
-"""A convolution with a dynamic number of groups, as when each batch item has its own kernel. Conv needs a fixed one."""
+"""Conv needs its padding and its number of groups to be fixed. With a kernel for each batch item, they may not be."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,13 +10,30 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from blockwave.torch_internals import tree_leaves, tree_map
+
 _PARAMETERS = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
 _TRANSPOSED_PARAMETERS = ("input", "weight", "bias", "stride", "padding", "output_padding", "groups", "dilation")
 
 
-def _convolve(*args: Any, **options: Any) -> Any:
-    given = dict(zip(_PARAMETERS, args, strict=False)) | options
-    return _by_windows(**given) if isinstance(given.get("groups"), torch.SymInt) else NotImplemented
+def _convolve(convolve: Callable[..., Tensor], *args: Any, **options: Any) -> Any:
+    given = _with_fixed_steps(dict(zip(_PARAMETERS, args, strict=False)) | options)
+    if _is_dynamic(given.get("groups")):
+        return _by_windows(**given)
+    if _is_dynamic(given.get("padding")):
+        pads = _per_axis(given.pop("padding"), given["weight"].ndim - 2)
+        given["input"] = functional.pad(given["input"], [pad for pad in reversed(pads) for _ in range(2)])
+    return convolve(**given)
+
+
+def _with_fixed_steps(given: dict[str, Any]) -> dict[str, Any]:
+    """Asking for their numbers here makes them conditions of the export, with the model's line."""
+    dynamic = [name for name in ("stride", "dilation") if _is_dynamic(given.get(name))]
+    return given | {name: tree_map(operator.index, given[name]) for name in dynamic}
+
+
+def _is_dynamic(option: Any) -> bool:
+    return any(isinstance(size, torch.SymInt) for size in tree_leaves(option))
 
 
 def _by_windows(
@@ -52,9 +71,16 @@ def _per_axis(value: Any, rank: int) -> list[int]:
     return values * (rank // len(values))
 
 
-def _convolve_transposed(*args: Any, **options: Any) -> Any:
-    given = dict(zip(_TRANSPOSED_PARAMETERS, args, strict=False)) | options
-    return _with_zeros_between(**given) if isinstance(given.get("groups"), torch.SymInt) else NotImplemented
+def _convolve_transposed(convolve: Callable[..., Tensor], *args: Any, **options: Any) -> Any:
+    given = _with_fixed_steps(dict(zip(_TRANSPOSED_PARAMETERS, args, strict=False)) | options)
+    if _is_dynamic(given.get("groups")):
+        return _with_zeros_between(**given)
+    if not _is_dynamic([given.get("padding"), given.get("output_padding")]):
+        return convolve(**given)
+    rank, bias = given["weight"].ndim - 2, given.pop("bias", None)
+    margins = zip(*(_per_axis(given.pop(name, 0), rank)[::-1] for name in ("padding", "output_padding")), strict=True)
+    y = functional.pad(convolve(**given), [pad for cut, extra in margins for pad in (-cut, extra - cut)])
+    return y if bias is None else y + bias.reshape(-1, *[1] * rank)
 
 
 def _with_zeros_between(
@@ -78,8 +104,8 @@ def _with_zeros_between(
     return _by_windows(functional.pad(x, pads), by_group.flip(list(range(-rank, 0))), groups, bias, dilation=dilation)
 
 
-# Each gives `NotImplemented` for a fixed number of groups.
 CONVOLUTIONS: dict[Any, Callable[..., Any]] = {
-    **dict.fromkeys([torch.conv1d, torch.conv2d, torch.conv3d], _convolve),
-    **dict.fromkeys([torch.conv_transpose1d, torch.conv_transpose2d, torch.conv_transpose3d], _convolve_transposed),
+    getattr(torch, name): functools.partial(rule, getattr(torch, name))
+    for rank in (1, 2, 3)
+    for name, rule in ((f"conv{rank}d", _convolve), (f"conv_transpose{rank}d", _convolve_transposed))
 }
