@@ -15,6 +15,11 @@ from blockwave.export.lowering._accurate_math import constant, op
 
 _INT = ir.DataType.INT64
 _RATIO, _CURVE, _QUOTIENT = "blockwave.ratio", "blockwave.curve", "blockwave.quotient"
+# For a float that is always whole, the same number as an integer.
+_AS_INTEGER = "blockwave.as_integer"
+_KEEP_WHOLE: dict[Any, Callable[..., Any]] = {
+    float: op.Identity, operator.neg: op.Neg, operator.add: op.Add, operator.sub: op.Sub, operator.mul: op.Mul,
+}  # fmt: skip
 _LARGEST_SIZE = 2**48
 # TensorRT computes a shape only from tensors of up to this many elements.
 _LONGEST_TABLE = 64
@@ -42,6 +47,10 @@ class _Curve(NamedTuple):
 def describe(result: Any, function: Callable[..., Any], operands: Sequence[Any]) -> None:
     """Notes what is known of a float that is Python's `function` of the operands."""
     places = [place for place, operand in enumerate(operands) if isinstance(operand, ir.Value)]
+    integers = [_as_integer(operand) for operand in operands]
+    if function in _KEEP_WHOLE and all(integer is not None for integer in integers):
+        result.meta[_AS_INTEGER] = _KEEP_WHOLE[function](*map(_integer, integers))
+        result.meta[_AS_INTEGER].dtype = _INT
     if function is operator.truediv and 1 in places and all(map(_is_integer, operands)):
         result.meta[_QUOTIENT] = operands
     if len(places) != 1:
@@ -63,6 +72,13 @@ def _is_integer(operand: Any) -> bool:
     return operand.dtype == _INT if isinstance(operand, ir.Value) else isinstance(operand, int)
 
 
+def _as_integer(operand: Any) -> Any:
+    """None unless it is known to be whole. A large constant could make a product that float64 rounds."""
+    if isinstance(operand, ir.Value):
+        return operand if operand.dtype == _INT else operand.meta.get(_AS_INTEGER)
+    return int(operand) if float(operand).is_integer() and abs(operand) <= 2**24 else None
+
+
 def _scaled(ratio: _Ratio, function: Callable[..., Any], number: float = 1) -> _Ratio | None:
     """None for a number such as 0.7, which has so many binary digits that the product's rounding can show."""
     if not 0 < number < math.inf or max(number.as_integer_ratio()) > 2**24:
@@ -74,6 +90,8 @@ def _scaled(ratio: _Ratio, function: Callable[..., Any], number: float = 1) -> _
 
 def rounded(size: Any, rounding: Callable[[float], int]) -> Any:
     """None if there is no integer form."""
+    if _AS_INTEGER in size.meta:
+        return op.Identity(size.meta[_AS_INTEGER])
     if ratio := size.meta.get(_RATIO):
         return _rounded_ratio(ratio, rounding)
     if (operands := size.meta.get(_QUOTIENT)) and rounding is not round:

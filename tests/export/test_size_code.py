@@ -57,6 +57,7 @@ def whole_numbers(x):
         int(float(n) / 3) + math.floor(-n / 7),
         math.ceil((n - 70) / min(n, 20)) + math.floor(-n / len(x)) + int(-1000 / n),
         math.floor((((n - 1) | 15) + 1 - n) / 2),
+        int(np.ceil(n / 16) * 16 - n),
         round(n / 4) + round(n * 1.5),
         2 ** math.ceil(log2(n)),
         1 << (n - 1).bit_length(),

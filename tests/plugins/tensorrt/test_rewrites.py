@@ -42,6 +42,7 @@ def masks(x):
         assigned(x, high, x[high].log() * x.flip(1)[high] + 1),
         assigned(x, rows, x[rows] * x[0, 0]),
         assigned(x, (slice(None), columns), x[:, columns].sigmoid()),
+        assigned(x, (slice(None), columns), x[:, columns] / (x[0][columns] + 9)),
         assigned(x, (..., x[0, 0, 0] > 0), 0),
         assigned(x, torch.where(high), -1),
         assigned(x, high.nonzero(as_tuple=True), torch.zeros_like(x[high])),
