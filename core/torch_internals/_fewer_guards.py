@@ -46,7 +46,7 @@ def _from_example_if_same(answer_or_default: Callable[[Any, bool], bool]) -> Cal
 
     def answer(question: Any, default: bool) -> bool:
         is_settled = isinstance(question, torch.SymBool) and question.node.hint is default
-        if is_settled and torch.fx.experimental._config.backed_size_oblivious:  # type: ignore[attr-defined]
+        if is_settled and torch.fx.experimental._config.backed_size_oblivious:
             return default
         return answer_or_default(question, default)
 

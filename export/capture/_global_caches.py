@@ -79,7 +79,7 @@ class GlobalCaches:
         places, names = self._places[code.co_filename], [*code.co_names, *code.co_qualname.split(".")]
         values = self._note_variables(places, frame.f_globals, names)
         self._global_values.update(map(id, values))
-        owners = {}
+        owners: dict[int, Any] = {}
         for value in (*values, *frame.f_locals.values()):
             if type(value) is _CACHED_FUNCTION:
                 self._note_value(places, "", value)

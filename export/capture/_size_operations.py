@@ -119,7 +119,7 @@ def _least_squares(a: Tensor, b: Tensor, rcond: float | None = None, *, driver: 
     inverse = torch.linalg.pinv(precise, rtol=0.0 if driver == "gels" else cutoff).to(a.dtype)
     are_vectors = b.ndim == 1 or (b.ndim == a.ndim - 1 and b.shape == a.shape[:-1])
     solution = (inverse @ b.unsqueeze(-1)).squeeze(-1) if are_vectors else inverse @ b
-    return torch.return_types.linalg_lstsq((solution, *[_OtherResultOfLstsq()] * 3))
+    return torch.return_types.linalg_lstsq((solution, *[_OtherResultOfLstsq()] * 3))  # type: ignore[attr-defined]
 
 
 def _einsum(equation: Any, *operands: Any) -> Any:

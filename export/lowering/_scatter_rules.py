@@ -37,6 +37,16 @@ def _put(op: Any, x: Tensor, index: Tensor, source: Tensor, accumulate: bool = F
     return x.reshape(-1).index_put((index.reshape(-1),), source.reshape(-1), accumulate).reshape(x.shape)
 
 
+def _index_put(op: Any, x: Tensor, indices: Sequence[Any], values: Tensor, accumulate: bool = False) -> Any:
+    """The exporter takes a mask only on the first axes."""
+    *skipped, mask = indices
+    if not skipped or any(index is not None for index in skipped) or mask is None or mask.dtype != torch.bool:
+        return op(x, indices, values, accumulate)
+    masked, first = tuple(range(len(skipped), len(skipped) + mask.ndim)), tuple(range(mask.ndim))
+    values = values[(None,) * (x.ndim - mask.ndim + 1 - values.ndim)].movedim(len(skipped), 0)
+    return op(x.movedim(masked, first), [mask], values, accumulate).movedim(first, masked)
+
+
 def _diagonal_scatter(op: Any, x: Tensor, source: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     matrices = x.movedim((dim1, dim2), (-2, -1))
     rows, columns = (torch.arange(size, device=x.device) for size in matrices.shape[-2:])
@@ -77,6 +87,7 @@ def _repeat_interleave(op: Any, *operands: Any, output_size: int | None = None, 
 SCATTER_RULES: dict[str, Callable[..., Any]] = {
     "as_strided_scatter": _as_strided_scatter,
     "diagonal_scatter": _diagonal_scatter,
+    "index_put": _index_put,
     "masked_select": _masked_select,
     "put": _put,
     "repeat_interleave": _repeat_interleave,

@@ -95,7 +95,7 @@ def rounded(size: Any, rounding: Callable[[float], int]) -> Any:
     if ratio := size.meta.get(_RATIO):
         return _rounded_ratio(ratio, rounding)
     if (operands := size.meta.get(_QUOTIENT)) and rounding is not round:
-        return _rounded_quotient(*map(_integer, operands), rounding=rounding)
+        return _rounded_quotient(_integer(operands[0]), operands[1], rounding)
     curve = size.meta.get(_CURVE)
     return _looked_up(curve.size, lambda n: rounding(curve.function(n))) if curve and curve.has_logarithm else None
 

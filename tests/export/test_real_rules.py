@@ -89,6 +89,8 @@ CALLS = [
         for own in (True, False)
     ),
     call(aten.put.default, lambda v: [v.x, v.index - 1, v.x[0, :2, :2], True]),
+    call(aten.index_put.default, lambda v: [v.wild, [None, v.x[0] > 0], v.x[:, v.x[0] > 0].cumsum(1)]),
+    call(aten.index_put.default, lambda v: [v.wild, [None, v.index[0] > v.x[0, :, 0] + 3], v.x[0, 0], True]),
     call(aten.masked_select.default, lambda v: [v.wild, v.x[0] > 0]),
     call(aten.diagonal_scatter.default, lambda v: [v.wild, v.x[:, :4, 0], -2, 2, 1]),
     call(aten.diagonal_scatter.default, lambda v: [v.wild, v.x[0, :, :3], 3, 0, 2]),
