@@ -33,6 +33,7 @@ from blockwave.torch_internals._objects import (
     has_forward_hooks,
     stall_cuda_stream,
     storage_of,
+    strides_and_sizes,
     times_changed,
 )
 from blockwave.torch_internals._operators import (
@@ -120,6 +121,7 @@ __all__ = [
     "stall_cuda_stream",
     "statically_known_true",
     "storage_of",
+    "strides_and_sizes",
     "times_changed",
     "tree_leaves",
     "tree_map",

@@ -27,6 +27,12 @@ def storage_of(tensor: torch.Tensor) -> Any:
         return StorageWeakRef(tensor.untyped_storage())
 
 
+def strides_and_sizes(tensor: torch.Tensor) -> list[tuple[Any, Any]]:
+    """Of each axis, read so that no mode takes it for a use of the tensor."""
+    with torch._C.DisableTorchFunction():
+        return list(zip(tensor.stride(), tensor.shape, strict=True)) if tensor.layout == torch.strided else []
+
+
 def times_changed(tensor: torch.Tensor) -> int:
     """Counts the writes to it, and to its views."""
     with torch._C.DisableTorchFunction():

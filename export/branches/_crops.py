@@ -20,6 +20,7 @@ from blockwave.torch_internals import (
     size_in_example,
     statically_known_true,
     storage_of,
+    strides_and_sizes,
 )
 
 # Stands for the places of all these branches.
@@ -58,9 +59,10 @@ def _without_gaps(x: Any) -> Any:
 
 def _may_have_gaps(x: Any) -> bool:
     """Whether it has them at some sizes, and perhaps not at others."""
-    if not isinstance(x, Tensor) or x.layout != torch.strided or has_free_unbacked_symbols(x):
+    axes = strides_and_sizes(x) if isinstance(x, Tensor) else []
+    if has_free_unbacked_symbols(axes):
         return False
-    axes = [(stride, size) for stride, size in zip(Tensor.stride(x), x.shape, strict=True) if size_in_example(stride)]
+    axes = [(stride, size) for stride, size in axes if size_in_example(stride)]  # not those that only repeat
     axes.sort(key=lambda axis: tuple(map(size_in_example, axis)))
     return any(_may_differ(stride * size, outer) for (stride, size), (outer, _) in itertools.pairwise(axes))
 

@@ -11,10 +11,12 @@ from blockwave.export.capture._binding import call_replacement
 from blockwave.export.capture._recurrent import recurrent_network
 from blockwave.export.capture._size_factories import FACTORIES
 from blockwave.export.capture._size_operations import OPERATIONS
+from blockwave.export.capture._untraceable import UNTRACEABLE
 from blockwave.export.capture.size_code import SYMBOLIC, follow, formula_of, note_forced_tensor, with_sizes_for_tensors
 from blockwave.export.capture.values import constant_number
 from blockwave.torch_internals import tree_leaves
 
+_REPLACED = OPERATIONS | UNTRACEABLE
 _CONVERSIONS = {Tensor.__bool__: bool, Tensor.__int__: int, Tensor.__index__: int, Tensor.__float__: float}
 _TAKE_A_SHAPE = {torch.tensor, torch.as_tensor, Tensor.new_tensor, functional.affine_grid}
 _READERS = {Tensor.item, Tensor.tolist, *_CONVERSIONS}
@@ -36,9 +38,9 @@ class SizeMode(TorchFunctionMode):
             args = [list(value) if isinstance(value, torch.Size) else value for value in args]
         if network := recurrent_network(func, args):
             return network(*args, **kwargs)
-        if func in OPERATIONS and not args and "input" in kwargs:
+        if func in _REPLACED and not args and "input" in kwargs:
             args, kwargs = [kwargs["input"]], {key: value for key, value in kwargs.items() if key != "input"}
-        if func in OPERATIONS and args and (result := OPERATIONS[func](*args, **kwargs)) is not NotImplemented:
+        if func in _REPLACED and args and (result := _REPLACED[func](*args, **kwargs)) is not NotImplemented:
             return result
         if func in FACTORIES and any(isinstance(leaf, SYMBOLIC) for leaf in tree_leaves((args, kwargs))):
             result = call_replacement(name, FACTORIES[func], args, kwargs)

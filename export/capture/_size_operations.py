@@ -1,21 +1,19 @@
-"""Operations whose own trace fails, fixes a dynamic size, or limits it for no reason."""
+"""Operations whose own trace fixes a dynamic size, or limits it for no reason."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from blockwave.errors import InputError
 from blockwave.export.capture._adaptive_pools import ADAPTIVE_POOLS
 from blockwave.export.capture._dynamic_convolutions import CONVOLUTIONS
 from blockwave.export.capture._size_factories import as_tensor
 from blockwave.export.capture.size_code import SYMBOLIC
-from blockwave.torch_internals import size_formula, size_in_example, storage_of, tree_leaves
+from blockwave.torch_internals import size_formula, size_in_example
 
 
 def _repeat_interleave(input: Tensor, repeats: Any = None, dim: int | None = None, **_: Any) -> Any:
@@ -98,47 +96,6 @@ def _cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_f
     return torch.cdist(x1, x2, p, "use_mm_for_euclid_dist" if are_many else "donot_use_mm_for_euclid_dist")
 
 
-def _deep_copy(tensor: Tensor, memo: dict[Any, Any]) -> Any:
-    """PyTorch's own copies the storage, which a trace does not have. Copies of two views would have to share it."""
-    first_on_storage = memo.setdefault(("blockwave", storage_of(tensor)), tensor)
-    return tensor.detach().clone() if first_on_storage is tensor else NotImplemented
-
-
-class _OtherResultOfLstsq:
-    def _refuse(self, *_: Any) -> NoReturn:
-        raise InputError("of the results of lstsq, only the solution exports")
-
-    __bool__ = __eq__ = __ne__ = __getitem__ = __len__ = _refuse
-
-
-def _least_squares(a: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
-    """The pseudo-inverse of a constant matrix is computed during the export. `gels` assumes a full rank."""
-    epsilon = torch.finfo(a.dtype).eps
-    cutoff = epsilon * max(a.shape[-2:]) if rcond is None else epsilon if rcond < 0 else rcond
-    precise = a.to(torch.promote_types(a.dtype, torch.float64))
-    inverse = torch.linalg.pinv(precise, rtol=0.0 if driver == "gels" else cutoff).to(a.dtype)
-    are_vectors = b.ndim == 1 or (b.ndim == a.ndim - 1 and b.shape == a.shape[:-1])
-    solution = (inverse @ b.unsqueeze(-1)).squeeze(-1) if are_vectors else inverse @ b
-    return torch.return_types.linalg_lstsq((solution, *[_OtherResultOfLstsq()] * 3))  # type: ignore[attr-defined]
-
-
-def _einsum(equation: Any, *operands: Any) -> Any:
-    """Of one tensor it may be a view, but a trace takes it for a copy, and would lose a write through it."""
-    tensors = tree_leaves(operands)
-    if not (isinstance(equation, str) and len(tensors) == 1):
-        return NotImplemented
-    x, (given, arrow, wanted) = tensors[0], equation.replace(" ", "").partition("->")
-    unnamed = "".join(chr(code) for code in range(x.ndim - len(given.replace("...", ""))))
-    labels = list(given.replace("...", unnamed))
-    result = list(wanted.replace("...", unnamed)) if arrow else sorted(a for a in labels if labels.count(a) == 1)
-    if len(labels) != x.ndim or sorted(result) != sorted(set(labels)):
-        return NotImplemented
-    while repeated := [(a, b) for a, b in itertools.combinations(range(len(labels)), 2) if labels[a] == labels[b]]:
-        x = x.diagonal(0, *repeated[0])
-        labels = [*(label for axis, label in enumerate(labels) if axis not in repeated[0]), labels[repeated[0][0]]]
-    return x.permute([labels.index(label) for label in result])
-
-
 _NO_EFFECT_ON_ONE_WINDOW = {"stride", "count_include_pad"}
 _POOL_DEFAULTS = {"padding": 0, "dilation": 1, "ceil_mode": False, "return_indices": False}
 
@@ -146,11 +103,8 @@ _POOL_DEFAULTS = {"padding": 0, "dilation": 1, "ceil_mode": False, "return_indic
 OPERATIONS: dict[Any, Callable[..., Any]] = {
     **ADAPTIVE_POOLS,
     **CONVOLUTIONS,
-    Tensor.__deepcopy__: _deep_copy,
     Tensor.stride: _stride,
     torch.cdist: _cdist,
-    torch.einsum: _einsum,
-    torch.linalg.lstsq: _least_squares,
     **dict.fromkeys([torch.repeat_interleave, Tensor.repeat_interleave], _repeat_interleave),
     **{power: functools.partial(_power, power) for power in (torch.pow, Tensor.pow, Tensor.pow_, Tensor.__pow__)},
     **dict.fromkeys([torch.tensor_split, Tensor.tensor_split], _tensor_split),
