@@ -18,7 +18,8 @@ def blocks_of(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-MARKS = {"tensorrt": needs_tensorrt, **dict.fromkeys(["polygraphy", "serving", "validation"], pytest.mark.thorough)}
+SLOW_PAGES = ["commands", "export", "polygraphy", "serving", "validation"]
+MARKS = {"tensorrt": needs_tensorrt, **dict.fromkeys(SLOW_PAGES, pytest.mark.thorough)}
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,7 @@ def stock_export(model, x, dynamic=None):
         torch.onnx.export(model.eval(), (x,), "in.onnx", dynamic_shapes=dynamic and (dynamic,), verbose=False)
 
 
+@pytest.mark.thorough
 def test_dynamic_file_from_the_stock_exporter(blockwave):
     model = nn.Sequential(spectral_models.FourierUnit(3), nn.Conv2d(3, 3, 31, padding=15, groups=3))
     stock_export(model, torch.randn(2, 3, 16, 20), {0: "n", 2: "h", 3: "w"})

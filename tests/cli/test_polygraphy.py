@@ -63,6 +63,7 @@ def test_our_runtime_is_compared_with_the_definition():
     assert_close(ours, theirs)
 
 
+@pytest.mark.thorough
 def test_validate_hands_its_data_and_tolerance_over(blockwave):
     np.save("signal.npy", np.random.default_rng(0).standard_normal((1, 1, 4000), np.float32))
     blockwave("export signals.py:long -i signal.npy -o a:b.onnx")
@@ -95,6 +96,7 @@ def test_words_and_infinity_survive_a_generated_script():
     assert "pytorch-runner" in run_python("import runpy; runpy.run_path('compare.py', run_name='__main__')")
 
 
+@pytest.mark.thorough
 def test_complex_tensors_lists_and_several_outputs(blockwave):
     random = np.random.default_rng(0)
     np.savez("in.npz", *((random.standard_normal((n, 2)) @ [1, 1j]).astype(np.complex64) for n in (300, 40)))

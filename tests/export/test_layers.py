@@ -150,6 +150,7 @@ def test_bfloat16_is_for_tensorrt_alone(onnx_path):
         load(onnx_path, "cpu")
 
 
+@pytest.mark.thorough
 def test_inside_a_branch(onnx_path):
     def forward(x, k):
         return torch.cond(x.sum() > 0, lambda x, k: convn(x, k, "same"), lambda x, k: -x, (x, k))

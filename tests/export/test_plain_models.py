@@ -44,7 +44,8 @@ MODELS = {
 # Validation takes a dynamic axis through odd sizes by itself. The other models need a second export for them.
 @pytest.mark.parametrize(
     ("name", "parity"),
-    [(name, "even") for name in MODELS] + [(name, "odd") for name in MODELS if MODELS[name][3] == [0]],
+    [(name, "even") for name in MODELS]
+    + [pytest.param(name, "odd", marks=pytest.mark.thorough) for name in MODELS if MODELS[name][3] == [0]],
 )
 def test_exports_validates_and_builds(onnx_path, name, parity):
     make, even, odd, axes, convolves = MODELS[name]

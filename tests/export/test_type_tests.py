@@ -42,6 +42,7 @@ def test_type_of_an_item_at_a_fixed_size(onnx_path):
     assert exported(scaled, onnx_path, None).run(torch.full((5,), 2.0))[0].tolist() == [20] * 5
 
 
+@pytest.mark.thorough
 def test_type_of_an_attribute_and_a_cond_in_the_same_function(onnx_path):
     class Sized:
         doubles = True

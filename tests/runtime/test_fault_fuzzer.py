@@ -11,7 +11,7 @@ from fuzz.fault_models import FAMILIES
 @pytest.mark.parametrize(
     ("models", "known_misses"),
     # The known miss changes a constant by 4.5e-6. That is 1.03 times the fuzzer's threshold, but within the tolerance.
-    [(range(3), 0), pytest.param(range(3, len(FAMILIES)), 1, marks=pytest.mark.thorough)],
+    [(range(1), 0), pytest.param(range(1, len(FAMILIES)), 1, marks=pytest.mark.thorough)],
     ids=["some", "the rest"],
 )
 def test_faults_are_caught_and_every_correct_export_passes(models, known_misses):
