@@ -25,7 +25,9 @@ def with_constant_sizes(trace: LiveTrace, run: ExampleRun, operator: Any, args: 
     def is_constant_mask(index: Tensor | None) -> bool:
         return index is not None and index.dtype == torch.bool and index.ndim > 0 and is_constant(index)
 
-    if operator is aten.index.Tensor and any(map(is_constant_mask, args[1])):
+    # One number is written with a Where, which needs no positions.
+    writes_many = operator in (aten.index_put.default, aten.index_put_.default) and args[2].ndim > 0
+    if (operator is aten.index.Tensor or writes_many) and any(map(is_constant_mask, args[1])):
         indices = []
         for index in args[1]:
             if is_constant_mask(index):
@@ -34,7 +36,7 @@ def with_constant_sizes(trace: LiveTrace, run: ExampleRun, operator: Any, args: 
                     indices += [positions.clone() for positions in mask.nonzero(as_tuple=True)]
             else:
                 indices.append(index)
-        return operator, (args[0], indices), kwargs
+        return operator, (args[0], indices, *args[2:]), kwargs
     if operator is aten.narrow.Tensor and is_constant(args[2]):
         start = real(args[2])
         with trace.paused():

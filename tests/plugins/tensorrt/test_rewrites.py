@@ -185,6 +185,17 @@ def test_determinants_from_another_exporter(onnx_path):
     assert_rewritten_matches(function, onnx_path, [x], gone="Det")
 
 
+def test_a_constant_mask_needs_no_nonzero(onnx_path):
+    def function(x):
+        gains = torch.arange(20000.0).sin()
+        loud = gains > 0.1
+        return [assigned(x, (slice(None), loud), x[:, loud] / gains[loud]), assigned(x.T, loud, x[:, 0])]
+
+    export(Function(function), (x := signal(2, 20000),), onnx_path)
+    assert "NonZero" not in op_types(onnx_path)
+    assert_rewritten_matches(function, onnx_path, [x])
+
+
 def test_rewrites_that_cost_nothing_are_in_the_file(onnx_path):
     def function(x):
         return [assigned(x, x > 0, (x / 2)[x > 0]), x.sum().mean()]
