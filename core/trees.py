@@ -45,3 +45,15 @@ def map_leaves(function: Callable[[Any], Any], node: Any) -> Any:
         else:
             object.__setattr__(result, key, part)  # it may be frozen
     return result
+
+
+def same_items(first: Any, second: Any) -> bool:
+    """Whether two lists or dicts hold the very same objects."""
+    if isinstance(first, dict):
+        return same_items([*first, *first.values()], [*second, *second.values()])
+    return len(first) == len(second) and all(a is b for a, b in zip(first, second, strict=True))
+
+
+def refill(container: Any, content: Any) -> None:
+    container.clear()
+    (container.update if isinstance(container, dict | set) else container.extend)(content)

@@ -42,7 +42,8 @@ class CropMode(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = "" if torch.compiler.is_dynamo_compiling() else getattr(func, "__name__", "")
         if name in _MAY_GIVE_A_VIEW and args and _may_have_gaps(args[0]):
-            self._sharing.may_be_one(CROPS, copy := _without_gaps(args[0]), args[0])
+            copy = args[0].clone(memory_format=torch.contiguous_format)
+            self._sharing.may_be_one(CROPS, copy, args[0])
             args = (copy, *args[1:])
             if name != "contiguous":
                 self._copies[storage_of(copy)] = copy

@@ -18,6 +18,7 @@ from torch.overrides import TorchFunctionMode
 
 from blockwave.export.diagnosis import is_model_file
 from blockwave.torch_internals import storage_of, times_changed, tree_leaves
+from blockwave.trees import refill, same_items
 
 _LIBRARIES = sys.stdlib_module_names | {"mpmath", "numpy", "typing_extensions"}
 _UNCHANGING = (Tensor, torch.SymInt, torch.SymFloat, torch.SymBool, str, int, float, logging.Logger, type(None))
@@ -27,18 +28,6 @@ _ABSENT = object()
 def is_model_code(frame: FrameType) -> bool:
     package = str(frame.f_globals.get("__name__")).partition(".")[0]
     return package not in _LIBRARIES and is_model_file(frame.f_code.co_filename)
-
-
-def same_items(first: Any, second: Any) -> bool:
-    """Whether two lists or dicts hold the very same objects."""
-    if isinstance(first, dict):
-        return same_items([*first, *first.values()], [*second, *second.values()])
-    return len(first) == len(second) and all(a is b for a, b in zip(first, second, strict=True))
-
-
-def refill(container: Any, content: Any) -> None:
-    container.clear()
-    (container.update if isinstance(container, dict | set) else container.extend)(content)
 
 
 class Effects(TorchFunctionMode):

@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 
 from blockwave.export.branches._choices import CannotMergeError
-from blockwave.export.branches._effects import Effects, refill
+from blockwave.export.branches._effects import Effects
 from blockwave.export.branches._questions import Refused, Trace, current_trace, refusing
 from blockwave.export.branches._resizing import ResizingMode
 from blockwave.export.branches._source import Site
 from blockwave.export.branches._values import Merge, with_shape
 from blockwave.torch_internals import size_formula
+from blockwave.trees import refill
 
 _MOST_TURNS = 64
 

@@ -7,9 +7,9 @@ from typing import Any
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from blockwave.export.branches._effects import same_items
 from blockwave.export.branches._source import Site
 from blockwave.torch_internals import storage_of, times_changed, tree_leaves
+from blockwave.trees import same_items
 
 
 @dataclass

@@ -13,7 +13,7 @@ from blockwave.export.capture._captured import (
 )
 from blockwave.export.capture._precision import CastModel, cast_tensor, parse_dtype
 from blockwave.export.capture._recurrent import RNN_LAYER_OP
-from blockwave.export.capture._size_operations import has_dense_stride
+from blockwave.export.capture._size_operations import has_dense_strides
 from blockwave.export.capture._spectral_ops import (
     ISTFT_OP,
     PAD_MODES,
@@ -52,7 +52,7 @@ __all__ = [
     "current_call_watch",
     "dtype_of",
     "folded_axis",
-    "has_dense_stride",
+    "has_dense_strides",
     "operation_of",
     "overlap_add",
     "parse_dtype",

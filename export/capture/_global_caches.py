@@ -16,6 +16,7 @@ from torch import Tensor
 
 from blockwave.export.diagnosis import any_line
 from blockwave.torch_internals import LiveTrace
+from blockwave.trees import refill
 
 _CONTAINERS = (dict, OrderedDict, defaultdict, list, deque, set)
 _CACHED_FUNCTION = type(functools.cache(print))
@@ -35,8 +36,7 @@ class _Contents:
         return [value for value in _parts(self.container) if id(value) not in old]
 
     def restore(self) -> None:
-        self.container.clear()
-        (self.container.update if isinstance(self.container, dict | set) else self.container.extend)(self.before)
+        refill(self.container, self.before)
 
 
 @dataclass

@@ -34,13 +34,17 @@ def _power(power: Callable[..., Tensor], input: Any, exponent: Any, **options: A
 def _stride(input: Tensor, dim: int | None = None) -> Any:
     """ONNX has no strides, so those of a contiguous tensor are worked out from its sizes."""
     is_dynamic = any(isinstance(size, torch.SymInt) for size in input.shape)
-    if not (is_dynamic and all(has_dense_stride(input, axis) for axis in range(input.ndim))):
+    if not (is_dynamic and has_dense_strides(input)):
         return NotImplemented
     strides = tuple(math.prod(input.shape[axis + 1 :]) for axis in range(input.ndim))
     return strides if dim is None else strides[dim]
 
 
-def has_dense_stride(x: Tensor, axis: int) -> bool:
+def has_dense_strides(x: Tensor) -> bool:
+    return all(_has_dense_stride(x, axis) for axis in range(x.ndim))
+
+
+def _has_dense_stride(x: Tensor, axis: int) -> bool:
     """PyTorch writes a dynamic stride in either of two ways, which differ only for an empty tensor."""
     size, stride, *later = map(size_formula, (x.shape[axis], x.stride(axis), *x.shape[axis + 1 :]))
     return bool(size == 1 or _if_never_empty(stride - math.prod(later)).expand() == 0)

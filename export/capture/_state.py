@@ -11,6 +11,7 @@ from torch import Tensor, fx, nn
 from torch.export import ExportedProgram
 
 from blockwave.export.capture._captured import user_outputs
+from blockwave.trees import refill, same_items
 
 _MODULES_OWN = frozenset(vars(nn.Module()))
 _HOOK_TABLES = {name for name in _MODULES_OWN if "_hooks" in name}
@@ -54,13 +55,8 @@ class Attributes:
     def restore(self) -> None:
         """Touches only what has changed, since a container may refuse a write, as a frozen config does."""
         for container, content in self._contents.values():
-            if _identities(container) == _identities(content):
-                continue
-            container.clear()
-            if isinstance(container, dict):
-                container.update(content)
-            else:
-                container.extend(content)
+            if not same_items(container, content):
+                refill(container, content)
 
     def _walk(self, value: Any, depth: int = 0) -> Iterator[Any]:
         """Goes one level into an object that is no container, since it may hold anything."""
@@ -80,10 +76,6 @@ class Attributes:
             yield from self._walk(vars(value), depth + 1)
         else:
             yield value
-
-
-def _identities(container: Any) -> list[int]:
-    return list(map(id, [*container, *container.values()] if isinstance(container, dict) else container))
 
 
 def calls_agree(program: ExportedProgram, inputs_per_call: int, attributes: Attributes) -> bool:

@@ -17,7 +17,7 @@ from blockwave.export.capture import (
     axis_order,
     dtype_of,
     folded_axis,
-    has_dense_stride,
+    has_dense_strides,
     value_users,
 )
 from blockwave.export.fx_passes._graph_edits import (
@@ -40,7 +40,7 @@ def name_frames(graph: fx.Graph) -> None:
     for node in graph.find_nodes(op="call_function", target=aten.as_strided.default):
         given = value_of(named_arguments(node))
         signal, sizes, strides = given["self"], list(given["size"]), list(given["stride"])
-        is_in_order = all(has_dense_stride(signal, axis) for axis in range(signal.ndim))
+        is_in_order = has_dense_strides(signal)
         if not (is_in_order and given["storage_offset"] is None and len(sizes) == signal.ndim + 1 > 1):
             continue
         (*leading, samples), size, hop = signal.shape, sizes[-1], strides[-2]

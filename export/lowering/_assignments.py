@@ -10,13 +10,20 @@ from blockwave.export.shapes import proven_range
 from blockwave.torch_internals import is_concrete_int, statically_known_true
 
 
+def with_part_replaced(x: Tensor, source: Tensor, dim: int, first: int, count: int) -> Tensor:
+    before, after = (
+        [] if statically_known_true(length == 0) else [x.narrow(dim, at, length)]
+        for at, length in ((0, first), (first + count, x.shape[dim] - first - count))
+    )
+    return torch.cat([*before, source, *after], dim)
+
+
 def _around(x: Tensor, source: Tensor, dim: int, first: int, count: int) -> Tensor | None:
     """None if what is kept on one side may be empty at only some sizes, as that could become a condition."""
-    sides = [(0, first), (first + count, x.shape[dim] - first - count)]
-    if not all(statically_known_true(length == 0) or statically_known_true(length > 0) for _, length in sides):
+    kept = first, x.shape[dim] - first - count
+    if not all(statically_known_true(length == 0) or statically_known_true(length > 0) for length in kept):
         return None
-    before, after = ([x.narrow(dim, at, length)] if statically_known_true(length > 0) else [] for at, length in sides)
-    return torch.cat([*before, source.to(x.dtype), *after], dim)
+    return with_part_replaced(x, source.to(x.dtype), dim, first, count)
 
 
 def _slice_scatter(

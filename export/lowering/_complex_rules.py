@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from blockwave.export.capture import POWER_OP, ROTATE_OP, rotate
+from blockwave.export.lowering._assignments import with_part_replaced
 from blockwave.export.lowering._complex_factories import FACTORY_RULES, convert
 from blockwave.export.lowering._complex_functions import FUNCTIONS, log_of_sum
 from blockwave.export.lowering._dynamic_views import VIEW_RULES, reshape
@@ -27,7 +28,6 @@ from blockwave.torch_internals import (
     LAZY_CONJUGATE,
     PHYSICAL_CONJUGATE,
     UNSAFE_VIEW,
-    statically_known_true,
     tree_map,
 )
 
@@ -100,16 +100,10 @@ def _assign(op: Any, x: Any, value: Any, dim: int = 0, start: Any = None, end: A
     if step != 1 or isinstance(x, Tensor):
         return _scatter(op, x, value, dim, start, end, step)
     value = convert(op, value)
-    size = x.shape[dim]
-    first, count = slice_range(size, start, end)
+    first, count = slice_range(x.shape[dim], start, end)
     if isinstance(x, BlockSparse) and count > 0 and (result := x.assign(dim % len(x.shape), first, value)):
         return result
-    # Concat is far faster than the ScatterND that the exporter would write.
-    before, after = (
-        [] if statically_known_true(length == 0) else [_partwise(torch.narrow, x, dim, at, length)]
-        for at, length in ((0, first), (first + count, size - first - count))
-    )
-    return _partwise(torch.cat, [*before, value, *after], dim)
+    return _partwise(with_part_replaced, x, value, dim, first, count)
 
 
 def _product(op: Any, x: Any, y: Any) -> Pair:

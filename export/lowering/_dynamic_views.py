@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from blockwave.export.capture import has_dense_stride
+from blockwave.export.capture import has_dense_strides
 from blockwave.torch_internals import has_free_unbacked_symbols, is_concrete_int
 
 aten = torch.ops.aten
@@ -33,7 +33,7 @@ def _squeeze(x: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
 def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
     """PyTorch would ask whether a crop has left gaps, and its answer would become a condition. A file has no gaps."""
     is_dynamic = not all(map(is_concrete_int, (*x.shape, *x.stride())))
-    if is_dynamic and not all(has_dense_stride(x, axis) for axis in range(x.ndim)):
+    if is_dynamic and not has_dense_strides(x):
         x = x.clone(memory_format=torch.contiguous_format)
     return x.reshape(shape)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, fx
 
 from blockwave.errors import InputError
-from blockwave.export.capture import has_dense_stride, operation_of
+from blockwave.export.capture import has_dense_strides, operation_of
 from blockwave.torch_internals import named_arguments, statically_known_true
 
 aten = torch.ops.aten
@@ -27,7 +27,7 @@ def refuse_mistranslated(node: fx.Node) -> None:
 def _strided_view(arguments: _Arguments) -> str | None:
     """Its strides count places in PyTorch's memory, and ONNX has only the elements, in order."""
     x: Tensor = arguments["self"]
-    in_order = all(has_dense_stride(x, axis) for axis in range(x.ndim))
+    in_order = has_dense_strides(x)
     if in_order and (arguments["storage_offset"] is None or statically_known_true(x.storage_offset() == 0)):
         return None
     return "on a transposed, sliced or expanded tensor; clone that in contiguous format first"
